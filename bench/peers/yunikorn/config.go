@@ -25,7 +25,8 @@ func schedulerConfig(leaves []leaf) string {
 		if l.MaxCPU > 0 {
 			queue["resources"] = object{"max": cores(l.MaxCPU)}
 		}
-		if l.UserMaxCPU > 0 {
+		// YuniKorn rejects a user limit above the queue's maximum, where it could never bind.
+		if l.UserMaxCPU > 0 && (l.MaxCPU == 0 || l.UserMaxCPU <= l.MaxCPU) {
 			queue["limits"] = []object{{"users": []string{"*"}, "maxresources": cores(l.UserMaxCPU)}}
 		}
 	}
