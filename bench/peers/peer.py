@@ -80,6 +80,6 @@ class Peer(ABC):
 
 
 def _cause(output: str) -> str:
-    """The first line that is not Go's progress or a heading of its compiler or of Maven's."""
-    noise = ("go: downloading", "#", "[ERROR] COMPILATION ERROR")
-    return next((line.strip() for line in output.splitlines() if line.strip() and not line.startswith(noise)), "")
+    """The first line that is not progress, a start-up message or a compiler's heading."""
+    noise = re.compile(r"^(\s*$|go: downloading|#|\[ERROR\] COMPILATION ERROR)|\tINFO\t")
+    return next((line.strip() for line in output.splitlines() if not noise.search(line)), "")

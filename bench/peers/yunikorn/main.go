@@ -16,6 +16,9 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: yunikorn WORKLOAD.json")
 	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(400)
+	}
 	w := readWorkload(os.Args[1])
 	// The event system reads its switch at start-up, before the registration that also carries it.
 	configs.SetConfigMap(serviceSettings)
