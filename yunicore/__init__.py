@@ -1,0 +1,105 @@
+"""yunicore: an event-sourced cluster scheduler core that Python programs embed.
+
+Everything public is exported here. The packages below are not.
+"""
+
+import logging
+
+from yunicore.engine.engine import Engine
+from yunicore.journal.memory import MemoryJournal
+from yunicore.model.config import Acl, Backfill, Config, Limit, Liveness, Preemption, Queue, Retention, Rule, Template
+from yunicore.model.errors import (
+    AccessDenied,
+    AcquireTimeout,
+    ConfigError,
+    Conflict,
+    ConsumerLagged,
+    DoesNotFit,
+    InvalidInput,
+    InvariantBroken,
+    JournalDamaged,
+    JournalError,
+    JournalLocked,
+    LimitExceeded,
+    NotFound,
+    SchedulerStopped,
+    YunicoreError,
+)
+from yunicore.model.policies import Choice, Contender, NodeTable, Policies, Request
+from yunicore.model.requests import Ask, Gang, Grant, Survivor, Where
+from yunicore.model.resources import Resource
+from yunicore.model.views import (
+    Allocation,
+    AppInfo,
+    AskInfo,
+    Demand,
+    Ended,
+    Event,
+    Explanation,
+    Granted,
+    NodeInfo,
+    QueueInfo,
+    Reconciliation,
+    Revoked,
+)
+from yunicore.runtime.clock import ManualClock
+from yunicore.runtime.scheduler import Scheduler
+from yunicore.runtime.subscription import Subscription
+
+__all__ = [
+    "AccessDenied",
+    "Acl",
+    "AcquireTimeout",
+    "Allocation",
+    "AppInfo",
+    "Ask",
+    "AskInfo",
+    "Backfill",
+    "Choice",
+    "Config",
+    "ConfigError",
+    "Conflict",
+    "ConsumerLagged",
+    "Contender",
+    "Demand",
+    "DoesNotFit",
+    "Ended",
+    "Engine",
+    "Event",
+    "Explanation",
+    "Gang",
+    "Grant",
+    "Granted",
+    "InvalidInput",
+    "InvariantBroken",
+    "JournalDamaged",
+    "JournalError",
+    "JournalLocked",
+    "Limit",
+    "LimitExceeded",
+    "Liveness",
+    "ManualClock",
+    "MemoryJournal",
+    "NodeInfo",
+    "NodeTable",
+    "NotFound",
+    "Policies",
+    "Preemption",
+    "Queue",
+    "QueueInfo",
+    "Reconciliation",
+    "Request",
+    "Resource",
+    "Retention",
+    "Revoked",
+    "Rule",
+    "Scheduler",
+    "SchedulerStopped",
+    "Subscription",
+    "Survivor",
+    "Template",
+    "Where",
+    "YunicoreError",
+]
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -1,0 +1,1 @@
+"""Plain data: resources, config, requests, events, errors and the protocols of policies."""

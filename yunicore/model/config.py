@@ -1,0 +1,152 @@
+"""The config as a host writes it. `config_check` decides whether one is acceptable."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct, field
+
+from yunicore.model.resources import Quantity, Resource
+
+Order = Literal["fair", "fifo", "fcfs"]
+NodeOrder = Literal["spread", "pack", "best_fit", "least_fragmentation"]
+
+ROOT = "root"
+DEFAULT_QUEUE = "root.default"
+DEFAULT_USER = "anonymous"
+WILDCARD = "*"
+
+
+class _Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Limit(_Settings, frozen=True, kw_only=True):
+    """A cap on one user or group within a queue. "*" gives it to each user or group that has no entry of its own."""
+
+    user: str | None = None
+    group: str | None = None
+    max: Mapping[str, Quantity] = {}
+    max_running_apps: int | None = None
+    max_pending: int | None = None
+
+
+class Acl(_Settings, frozen=True, kw_only=True):
+    """Who may submit. "*" among the users admits everyone."""
+
+    users: Sequence[str] = ()
+    groups: Sequence[str] = ()
+
+
+class Template(_Settings, frozen=True, kw_only=True):
+    """The settings of queues that are created on demand. They mean what they do in `Queue`."""
+
+    weight: float = 1.0
+    guaranteed: Mapping[str, Quantity] = {}
+    max: Mapping[str, Quantity] = {}
+    order: Order | None = None
+    limits: Sequence[Limit] = ()
+    max_running_apps: int | None = None
+    max_pending: int | None = None
+    submit: Acl | None = None
+    preemptible: bool = True
+
+
+class _Named(Template, frozen=True):
+    name: str
+
+
+class Queue(_Named, frozen=True, kw_only=True):
+    """A queue. Applications go in leaves: queues with neither `queues` nor a `template`.
+
+    Below `guaranteed` it is served first and is safe from preemption; it never gets more than `max`. Of its
+    guarantee, others may borrow at most `lend` (all, by default). `order` is inherited. `max_pending` counts units.
+    """
+
+    lend: Mapping[str, Quantity] = {}
+    template: Template | None = None
+    queues: "Sequence[Queue]" = ()
+
+
+class Rule(_Settings, frozen=True):
+    """Where an application that names no queue goes. A part of the path may be "{user}" or "{group}"."""
+
+    queue: str
+    users: Sequence[str] = ()
+    groups: Sequence[str] = ()
+
+
+class Backfill(_Settings, frozen=True, kw_only=True):
+    """Keep room for the first blocked ask that has waited `after_s`, and let others backfill around it."""
+
+    after_s: float = 0.0
+
+
+class Preemption(_Settings, frozen=True, kw_only=True):
+    """Revoke work for an ask that has waited `after_s`, to restore a guarantee or to serve a higher priority."""
+
+    after_s: float = 0.0
+    grace_s: float = 30.0
+    min_runtime_s: float = 0.0
+    by_priority: bool = True
+
+
+class Liveness(_Settings, frozen=True, kw_only=True):
+    """How long a grant may stay unstarted, and an application or node silent. None means for ever.
+
+    What expires is ended. With `withhold` it is only revoked, and stays charged until the host releases it.
+    """
+
+    start_timeout_s: float | None = None
+    gang_start_timeout_s: float | None = 900.0
+    app_timeout_s: float | None = None
+    node_timeout_s: float | None = None
+    withhold: bool = False
+
+
+class Retention(_Settings, frozen=True, kw_only=True):
+    """How much of the past is kept: ended keys by age and number, and a subscriber's backlog in allocations.
+
+    A snapshot replaces the journal's events once they take `snapshot_after_bytes`, and half as much as the last one.
+    """
+
+    ended_keys_s: float = 86_400.0
+    ended_keys: int = 250_000
+    consumer_lag: int = 1_000_000
+    snapshot_after_bytes: int = 4 << 20
+
+
+class Config(_Settings, frozen=True, kw_only=True):
+    """Queues and policies. Without queues or a template there is one queue, "root.default".
+
+    `limits`, `submit`, `template` and `order` are those of the root queue.
+    """
+
+    queues: Sequence[Queue] = ()
+    resources: Sequence[Resource] = ()
+    order: Order = "fair"
+    node_order: NodeOrder = "spread"
+    limits: Sequence[Limit] = ()
+    submit: Acl | None = None
+    template: Template | None = None
+    rules: Sequence[Rule] = ()
+    backfill: Backfill | None = None
+    preemption: Preemption | None = None
+    usage_half_life_s: float | None = None
+    liveness: Liveness = field(default_factory=Liveness)
+    retention: Retention = field(default_factory=Retention)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Config":
+        """Read a TOML file whose keys are the fields of these classes. Raises `ConfigError`."""
+        from yunicore.model.config_file import load_config  # That module needs the classes of this one.
+
+        return load_config(path)
+
+
+def root_queue(config: Config) -> Queue:
+    """The whole tree, with the root's settings where any other queue has them."""
+    queues = config.queues if config.queues or config.template else (Queue("default"),)
+    return Queue(
+        ROOT, queues=queues, order=config.order, limits=config.limits, submit=config.submit, template=config.template
+    )

@@ -1,0 +1,34 @@
+"""Reads a config from a TOML file."""
+
+import codecs
+import os
+import tomllib
+
+from yunicore.model.bounds import CONFIG_BYTES_MAX
+from yunicore.model.config import Config
+from yunicore.model.config_check import check_config, config_from_builtins
+from yunicore.model.errors import ConfigError
+from yunicore.model.resources import Kinds
+
+
+def load_config(path: str | os.PathLike[str]) -> Config:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(CONFIG_BYTES_MAX + 1)
+        if len(content) > CONFIG_BYTES_MAX:
+            raise ConfigError([f"it is larger than the limit of {CONFIG_BYTES_MAX >> 20} MiB"])
+        # Windows editors and shells add a byte-order mark, or save as UTF-16.
+        encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        return check_config(config_from_builtins(tomllib.loads(content.decode(encoding))), Kinds())
+    except ConfigError as error:
+        faults = error.faults
+    except OSError as error:
+        faults = (f"cannot be read: {error.strerror}",)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        faults = (f"line {line} is not UTF-8; save the file in that encoding",)
+    except RecursionError:
+        faults = ("it is nested too deeply",)
+    except ValueError as error:
+        faults = (f"not valid TOML: {error}",)
+    raise ConfigError([f"{os.fspath(path)}: {fault}" for fault in faults])

@@ -1,0 +1,103 @@
+"""The decisions that a host can take over with its own code.
+
+Policies only propose. One that raises, or proposes something impossible, is logged and loses that one proposal; the
+ledger is never touched. They run on the writer, so they must be quick and must not call the scheduler. Replay runs
+none of them.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from yunicore.model.views import Allocation
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """One unit of an ask, as a policy sees it."""
+
+    app: str
+    key: str
+    user: str
+    queue: str
+    resources: Mapping[str, float]
+    priority: int
+    duration_s: float | None
+    data: Any
+
+
+class Contender(Struct, frozen=True, kw_only=True):
+    """A queue (`app` is None) or an application that has pending asks. `share` is its built-in, weighted share."""
+
+    queue: str
+    app: str | None
+    user: str | None
+    used: Mapping[str, float]
+    share: float
+
+
+class NodeTable(Protocol):
+    """All nodes as columns, in cores, devices and bytes. The arrays are read-only, and valid only during the call."""
+
+    @property
+    def ids(self) -> Sequence[str]: ...
+
+    @property
+    def labels(self) -> Sequence[Mapping[str, str]]: ...
+
+    def capacity(self, resource: str) -> NDArray[np.float64]: ...
+
+    def free(self, resource: str) -> NDArray[np.float64]: ...
+
+    def free_by_device(self, resource: str) -> NDArray[np.float64]:
+        """Shaped (nodes, devices): the free part of each device, and 0 where a node has fewer."""
+
+
+class Choice(Struct, frozen=True):
+    """A row of the `NodeTable`, and optionally the column of the device that a fraction should use."""
+
+    node: int
+    device: int | None = None
+
+
+class NodePolicy(Protocol):
+    def __call__(self, request: Request, nodes: NodeTable, feasible: NDArray[np.intp], /) -> Choice | None:
+        """Pick one of the `feasible` rows, or None to let the ask wait."""
+
+
+class OrderPolicy(Protocol):
+    def __call__(self, contender: Contender, /) -> float:
+        """The share by which siblings are served, lowest first. It is asked again when the contender's use changes."""
+
+
+class LimitPolicy(Protocol):
+    def __call__(self, request: Request, /) -> str | None:
+        """Why this unit may not be granted now, or None. It is asked after the configured limits."""
+
+
+class QueuePolicy(Protocol):
+    def __call__(self, app: str, user: str, groups: Sequence[str], /) -> str | None:
+        """The queue for an application that names none, or None to go on with the configured rules."""
+
+
+class VictimPolicy(Protocol):
+    def __call__(self, request: Request, candidates: Sequence[Allocation], /) -> Sequence[Allocation]:
+        """Reorder or thin out the allocations that may be revoked for `request`. The first are taken first."""
+
+
+class DurationPolicy(Protocol):
+    def __call__(self, request: Request, /) -> float | None:
+        """The seconds that backfill should expect a unit to run, or None if that is unknown."""
+
+
+class Policies(Struct, frozen=True, kw_only=True):
+    """A host's own policies. Each one that is left out is decided by the config."""
+
+    node: NodePolicy | None = None
+    order: OrderPolicy | None = None
+    limit: LimitPolicy | None = None
+    queue: QueuePolicy | None = None
+    victims: VictimPolicy | None = None
+    duration: DurationPolicy | None = None

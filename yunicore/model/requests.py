@@ -1,0 +1,83 @@
+"""What a host asks for. Constructors check nothing: the engine checks what it is given."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from yunicore.model.resources import Quantity
+
+RACK_LABEL = "rack"
+
+# A device kind may list its devices by name instead of counting them.
+NodeResources = Mapping[str, Quantity | Sequence[str]]
+
+
+class Where(Struct, frozen=True, kw_only=True):
+    """Which nodes an ask may use, and which it would rather have.
+
+    `labels` and `not_labels` map a label to one value or several. With preferences, the ask waits `prefer_wait_s`
+    for a preferred node, then as long again for a preferred rack (the label "rack"), and then takes any node.
+    """
+
+    labels: Mapping[str, str | Sequence[str]] = {}
+    not_labels: Mapping[str, str | Sequence[str]] = {}
+    has_labels: Sequence[str] = ()
+    nodes: Sequence[str] = ()
+    avoid_nodes: Sequence[str] = ()
+    prefer_nodes: Sequence[str] = ()
+    prefer_racks: Sequence[str] = ()
+    prefer_wait_s: float = 0.0
+    max_per_node: int | None = None
+
+
+class Gang(Struct, frozen=True):
+    """Asks of one application, submitted in one call, that start whole or not at all.
+
+    Without a `name` the gang is this ask's own units. `same` is a label, such as "rack", on which all its nodes agree.
+    """
+
+    name: str | None = None
+    same: str | None = None
+
+
+class _AskIdentity(Struct, frozen=True, gc=False):
+    app: str
+    key: str
+    resources: Mapping[str, Quantity]
+
+
+class Ask(_AskIdentity, frozen=True, kw_only=True, gc=False):
+    """A request for `count` units of `resources`, each on one node. `key` is unique within the application.
+
+    A higher `priority` goes first. `gang` is a `Gang`, its name, or True for a gang of this ask alone. `duration_s`
+    is how long a unit expects to run, which lets it backfill. `data` comes back on each allocation.
+    """
+
+    count: int = 1
+    priority: int = 0
+    gang: Gang | str | bool | None = None
+    where: Where | None = None
+    duration_s: float | None = None
+    preemptible: bool = True
+    data: Any = None
+
+
+class Survivor(Struct, frozen=True):
+    """Work that already runs on a node. Without an `app` it is foreign, and is charged to the node alone."""
+
+    id: str
+    resources: Mapping[str, Quantity]
+    app: str | None = None
+    key: str | None = None
+    index: int | None = None
+    devices: Mapping[str, Sequence[str]] = {}
+    data: Any = None
+
+
+class Grant(Struct, frozen=True):
+    """One pending unit of an ask, on a node that the caller has chosen."""
+
+    app: str
+    key: str
+    node: str

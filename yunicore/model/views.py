@@ -1,0 +1,205 @@
+"""What a host reads: immutable pictures of rows, and the events of a subscription."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NoReturn, TypeVar
+
+from msgspec import Struct
+
+_Value = TypeVar("_Value")
+
+AllocationState = Literal["granted", "running", "ended"]
+
+WaitReason = Literal[
+    "never_fits",
+    "over_limit",
+    "no_room",
+    "fragmented",
+    "held",
+    "behind",
+    "locality",
+    "preempting",
+    "policy",
+    "paused",
+    "ready",
+    "granted",
+    "ended",
+]
+
+
+class FrozenDict(dict[str, _Value]):
+    """A dict that many views can share. Unlike a mapping proxy, it can be pickled and written as JSON."""
+
+    __slots__ = ()
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError("this mapping is read-only; copy it with dict() to change it")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, _Value]]]:
+        return type(self), (dict(self),)
+
+
+class Amounts(FrozenDict[float]):
+    """Cores, GPUs, bytes and counts by resource. Zeros are left out, and read as 0."""
+
+    __slots__ = ()
+
+    def __missing__(self, name: str) -> int:
+        return 0
+
+
+Devices = Mapping[str, tuple[str, ...]]
+NO_DEVICES: Devices = FrozenDict()
+NO_AMOUNTS = Amounts()
+
+
+class Allocation(Struct, frozen=True, gc=False):
+    """One unit of an ask, placed on a node. Foreign work has no `app`, `key`, `user` or `queue`: they are empty."""
+
+    id: str
+    app: str
+    key: str
+    index: int
+    node: str
+    resources: Mapping[str, float]
+    devices: Mapping[str, tuple[str, ...]]
+    state: AllocationState
+    user: str
+    queue: str
+    data: Any = None
+    revoked: bool = False
+
+
+class Granted(Struct, frozen=True):
+    """These allocations are new. Launch them, then report them with `started`."""
+
+    allocations: tuple[Allocation, ...]
+    seq: int = 0
+
+
+class Revoked(Struct, frozen=True):
+    """Stop these allocations, then `release` them. They stay charged until then, whatever `deadline` says."""
+
+    allocations: tuple[Allocation, ...]
+    reason: str
+    deadline: float | None = None
+    seq: int = 0
+
+
+class Ended(Struct, frozen=True):
+    """These allocations are over, and no longer charged."""
+
+    allocations: tuple[Allocation, ...]
+    reason: str
+    seq: int = 0
+
+
+Event = Granted | Revoked | Ended
+
+
+class AskInfo(Struct, frozen=True, kw_only=True):
+    """An ask that still has pending or live units. `never_fits` marks one that no registered node could hold."""
+
+    app: str
+    key: str
+    resources: Mapping[str, float]
+    count: int
+    pending: int
+    granted: int
+    running: int
+    priority: int
+    user: str
+    queue: str
+    gang: str | None
+    target: bool
+    never_fits: bool
+    submitted_s: float
+    serial: int
+    data: Any
+
+
+class NodeInfo(Struct, frozen=True, kw_only=True):
+    """A registered node."""
+
+    id: str
+    capacity: Mapping[str, float]
+    used: Mapping[str, float]
+    devices: Mapping[str, tuple[str, ...]]
+    withdrawn: Mapping[str, tuple[str, ...]]
+    labels: Mapping[str, str]
+    draining: bool
+
+
+class AppInfo(Struct, frozen=True, kw_only=True):
+    """An application. It is `closing` from its removal until its last allocation is released."""
+
+    id: str
+    queue: str
+    user: str
+    groups: tuple[str, ...]
+    used: Mapping[str, float]
+    pending: int
+    live: int
+    closing: bool
+
+
+class QueueInfo(Struct, frozen=True, kw_only=True):
+    """A queue, with the totals of everything below it."""
+
+    path: str
+    weight: float
+    guaranteed: Mapping[str, float]
+    max: Mapping[str, float]
+    used: Mapping[str, float]
+    pending: int
+    running_apps: int
+    leaf: bool
+    draining: bool
+
+
+class Reconciliation(Struct, frozen=True):
+    """How a node's report differs from the books. Unpacks as `unknown, missing`."""
+
+    unknown: list[str]
+    missing: list[str]
+
+    def __iter__(self) -> Any:
+        return iter((self.unknown, self.missing))
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    """Why an ask waits. `str()` gives `message`.
+
+    `limit` names the limit that binds, such as "max" or "user ada", and `queue` the queue that sets it. `nodes`
+    counts the nodes ruled out by each cause. `position` is 1 for the ask that would be served first if there were
+    room for everything; it is None where that is unknown. `node` is where a ready ask would go now.
+    """
+
+    reason: WaitReason
+    message: str
+    queue: str | None = None
+    limit: str | None = None
+    shortfall: Mapping[str, float] = NO_AMOUNTS
+    nodes: Mapping[str, int] = FrozenDict()
+    position: int | None = None
+    node: str | None = None
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Demand(Struct, frozen=True, kw_only=True):
+    """Pending units of one shape that more nodes would help. The parts of one gang share `gang`, as (app, name)."""
+
+    resources: Mapping[str, float]
+    count: int
+    labels: Mapping[str, tuple[str, ...]]
+    not_labels: Mapping[str, tuple[str, ...]]
+    has_labels: tuple[str, ...]
+    max_per_node: int | None
+    gang: tuple[str, str] | None
+    same: str | None
