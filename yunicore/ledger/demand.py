@@ -1,0 +1,257 @@
+"""Applies the events that move units of demand: pending, then granted, then running, then ended."""
+
+import heapq
+from collections.abc import Sequence
+from itertools import repeat
+
+from yunicore.ledger import pictures, totals
+from yunicore.ledger.ended_keys import SURVIVORS
+from yunicore.ledger.rows import AllocationRow, AppRow, AskRow, Revocation
+from yunicore.ledger.state import Ledger
+from yunicore.ledger.tenancy import drop_app_if_done
+from yunicore.model import events
+from yunicore.model.errors import InvariantBroken
+from yunicore.model.resources import WHOLE_DEVICE
+from yunicore.model.views import NO_DEVICES, Ended, FrozenDict, Granted
+
+
+def asks_added(ledger: Ledger, event: events.AsksAdded) -> None:
+    now_ns = ledger.now_ns
+    pending: dict[AppRow, int] = {}
+    for run in event.runs:
+        app, terms, count, mode = ledger.apps[run.app], ledger.terms(run.terms), run.count, run.mode
+        serials = range(ledger.next_ask, ledger.next_ask + len(run.keys))
+        ledger.next_ask = serials.stop
+        digests = (
+            repeat(terms.ask_digest(count, None))
+            if run.data is None
+            else [terms.ask_digest(count, data) for data in run.data]
+        )
+        rows = [
+            AskRow(serial, key, data, digest, app, terms, count, mode, count, now_ns)
+            for serial, key, data, digest in zip(serials, run.keys, run.data or repeat(None), digests)
+        ]
+        enter_asks(ledger, rows)
+        ledger.changes.arrivals.append(rows)
+        pending[app] = pending.get(app, 0) + count * len(rows)
+    for app, units in pending.items():
+        totals.move(ledger, app, 0, 0, units)
+
+
+def enter_asks(ledger: Ledger, rows: Sequence[AskRow]) -> None:
+    asks = ledger.asks
+    for ask in rows:
+        asks[ask.serial] = ask.app.asks[ask.key] = ask
+        if ask.terms.spec.gang is not None:
+            ask.app.gangs.setdefault(ask.gang_name or "", []).append(ask)
+
+
+def ask_restated(ledger: Ledger, event: events.AskRestated) -> None:
+    ask = ledger.asks[event.ask]
+    terms = ledger.terms(event.terms)
+    if terms is not ask.terms:
+        joins_gang = ask.gang_name is None and terms.spec.gang is not None
+        ask.terms = terms
+        if joins_gang:
+            members = ask.app.gangs.setdefault(ask.gang_name or "", [])
+            members.append(ask)
+            members.sort(key=lambda member: member.serial)
+        ledger.changes.replanted.add(ask.app)
+    ask.count, ask.mode, ask.data, ask.digest = event.count, event.mode, event.data, event.digest
+    _set_pending(ledger, ask, event.pending)
+    _retire_if_done(ledger, ask)
+
+
+def asks_cancelled(ledger: Ledger, event: events.AsksCancelled) -> None:
+    for serial in event.asks:
+        ask = ledger.asks[serial]
+        if ask.mode == "target":
+            ask.count = 0
+        else:
+            ask.mode = "cancelled"
+        _set_pending(ledger, ask, 0)
+        _retire_if_done(ledger, ask)
+
+
+def units_granted(ledger: Ledger, event: events.UnitsGranted) -> None:
+    asks, nodes, returned, now_ns = ledger.asks, ledger.nodes_by_serial, ledger.returned, ledger.now_ns
+    suffix, number = f"-{ledger.epochs[-1]}", ledger.next_allocation
+    watches = ledger.watches
+    watch_all = watches.starts.timeout_ns is not None
+    rows = []
+    for ask_serial, node_serial in zip(event.asks, event.nodes):
+        ask = asks[ask_serial]
+        if ask.pending <= 0:
+            raise InvariantBroken(f"ask {ask.key!r} of {ask.app.id!r} was granted a unit that it does not want")
+        ask.pending -= 1
+        if returned and ask_serial in returned:
+            index = _next_index(ledger, ask)
+        else:
+            index = ask.next_index
+            ask.next_index = index + 1
+        terms, id, started = ask.terms, f"{number}{suffix}", ask.mode == "transient"
+        number += 1
+        rows.append(AllocationRow(id, ask, index, nodes[node_serial], terms.shape, NO_DEVICES, now_ns, started))
+        if terms.spec.gang is not None and not started:
+            watches.gang_starts.hear(id, now_ns)
+        if watch_all and not started:
+            watches.starts.hear(id, now_ns)
+    ledger.next_allocation = number
+    for position, devices in event.devices.items():
+        row = rows[position]
+        row.devices = FrozenDict(devices)
+        row.shape = ledger.kinds.shape_on(row.shape, row.node.models)
+    enter_allocations(ledger, rows)
+    totals.charge(ledger, rows, +1, from_pending=True)
+    _check_fit(ledger, rows, [rows[position] for position in event.devices])
+    ledger.changes.asks += [row.ask for row in rows]  # type: ignore[misc]
+    ledger.feed.announce(rows, lambda seq: Granted(pictures.allocations(rows, ()), seq))
+
+
+def _check_fit(ledger: Ledger, rows: list[AllocationRow], rows_with_devices: list[AllocationRow]) -> None:
+    """The last word on a grant, whoever proposed it."""
+    kinds = ledger.kinds
+    # Devices are checked one by one, since work on a withdrawn one counts as used but not as capacity.
+    device_guards = kinds.device_guards
+    for row in rows:
+        node = row.node
+        guards = row.shape.guards
+        room = kinds.guards + node.capacity - node.used
+        if room & guards != guards and (room | device_guards) & guards != guards:
+            raise InvariantBroken(f"a grant overfilled node {node.id!r}")
+    for row in rows_with_devices:
+        for kind, names in row.devices.items():
+            if any(row.node.device_used[kind, name] > WHOLE_DEVICE for name in names):
+                raise InvariantBroken(f"a grant overfilled a {kind} of node {row.node.id!r}")
+
+
+def enter_allocations(ledger: Ledger, rows: Sequence[AllocationRow]) -> None:
+    allocations = ledger.allocations
+    for row in rows:
+        id, ask = row.id, row.ask
+        allocations[id] = row
+        row.node.allocations[id] = None
+        if ask is None:
+            continue
+        if ask.one_live is None and not ask.more_live:
+            ask.one_live = id
+        elif ask.more_live is None:
+            ask.more_live = {id: None}
+        else:
+            ask.more_live[id] = None
+
+
+def survivors_booked(ledger: Ledger, event: events.SurvivorsBooked) -> None:
+    node = ledger.nodes_by_serial[event.node]
+    rows = []
+    for booking in event.bookings:
+        ask = None if booking.ask is None else ledger.asks[booking.ask]
+        index = 0 if ask is None else _claim_index(ledger, ask, booking.index)
+        shape = ledger.kinds.shape_on(ledger.kinds.shape(booking.stored), node.models)
+        rows.append(
+            AllocationRow(booking.id, ask, index, node, shape, FrozenDict(booking.devices), ledger.now_ns, True)
+        )
+        ledger.survivors[booking.id] = None
+        if ask is not None and ask.pending:
+            _set_pending(ledger, ask, ask.pending - 1)
+    enter_allocations(ledger, rows)
+    totals.charge(ledger, rows, +1)
+
+
+def allocations_started(ledger: Ledger, event: events.AllocationsStarted) -> None:
+    for id in event.ids:
+        ledger.allocations[id].started = True
+    ledger.watches.drop_allocations(event.ids)
+
+
+def allocations_revoked(ledger: Ledger, event: events.AllocationsRevoked) -> None:
+    revocation = Revocation(event.reason, event.deadline_ns)
+    rows = [ledger.allocations[id] for id in event.ids]
+    ledger.revocations.update(dict.fromkeys(event.ids, revocation))
+    ledger.watches.drop_allocations(event.ids)
+    ledger.changes.nodes.update([row.node for row in rows])
+    ledger.feed.announce(rows, lambda seq: pictures.revoked(rows, ledger.revocations, revocation, seq))
+
+
+def allocations_ended(ledger: Ledger, event: events.AllocationsEnded) -> None:
+    rows = [ledger.allocations.pop(id) for id in event.ids]
+    revocations = ledger.revocations
+    ledger.feed.announce(rows, lambda seq: Ended(pictures.allocations(rows, revocations, "ended"), event.reason, seq))
+    totals.charge(ledger, rows, -1)
+    ledger.watches.drop_allocations(event.ids)
+    for row in rows:
+        id, ask = row.id, row.ask
+        del row.node.allocations[id]
+        if revocations:
+            revocations.pop(id, None)
+        if id in ledger.survivors:
+            del ledger.survivors[id]
+            ledger.ended_keys.remember(SURVIVORS, id, 0, ledger.now_ns)
+        if ask is None:
+            continue
+        if ask.one_live == id:
+            ask.one_live = None
+        elif ask.more_live is not None:
+            del ask.more_live[id]
+        if ask.mode == "target":
+            wanted_again = ask.pending + ask.live < ask.count
+        else:
+            wanted_again = event.requeue and ask.mode in ("counted", "adopted")
+        if not wanted_again:
+            _retire_if_done(ledger, ask)
+            continue
+        if event.requeue:
+            heapq.heappush(ledger.returned.setdefault(ask.serial, []), row.index)
+        _set_pending(ledger, ask, ask.pending + 1)
+
+
+def _set_pending(ledger: Ledger, ask: AskRow, pending: int) -> None:
+    totals.move(ledger, ask.app, 0, 0, pending - ask.pending)
+    ask.pending = pending
+    ledger.changes.asks.append(ask)
+
+
+def _retire_if_done(ledger: Ledger, ask: AskRow) -> None:
+    if ask.pending or ask.one_live is not None or ask.more_live:
+        return
+    app = ask.app
+    del ledger.asks[ask.serial], app.asks[ask.key]
+    if ledger.returned:
+        ledger.returned.pop(ask.serial, None)
+    if ask.terms.spec.gang is not None:
+        name = ask.gang_name or ""
+        app.gangs[name].remove(ask)
+        if not app.gangs[name]:
+            del app.gangs[name]
+    # A target can be raised again, and the keys of an implicit application are never repeated.
+    if ask.mode != "target" and not app.implicit:
+        ledger.ended_keys.remember(app.id, ask.key, ask.digest, ledger.now_ns)
+    if not app.asks:
+        drop_app_if_done(ledger, app)
+
+
+def _next_index(ledger: Ledger, ask: AskRow) -> int:
+    returned = ledger.returned.get(ask.serial)
+    if returned is None:
+        ask.next_index += 1
+        return ask.next_index - 1
+    if len(returned) == 1:
+        del ledger.returned[ask.serial]
+    return heapq.heappop(returned)
+
+
+def _claim_index(ledger: Ledger, ask: AskRow, index: int | None) -> int:
+    """Take a survivor's index out of those still to be granted."""
+    if index is None:
+        return _next_index(ledger, ask)
+    returned = ledger.returned.pop(ask.serial, [])
+    if index >= ask.next_index:
+        if ask.mode != "target":  # A target's indexes only count upwards, so its gaps are units that have ended.
+            returned += range(ask.next_index, index)  # Still a heap: these are larger than all that it holds.
+        ask.next_index = index + 1
+    elif index in returned:
+        returned.remove(index)
+        heapq.heapify(returned)
+    if returned:
+        ledger.returned[ask.serial] = returned
+    return index

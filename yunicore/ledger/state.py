@@ -1,0 +1,83 @@
+"""Everything that the ledger holds. `apply` is the only way to change it."""
+
+import weakref
+
+from yunicore.ledger.changes import Changes
+from yunicore.ledger.ended_keys import EndedKeys
+from yunicore.ledger.feed import Feed
+from yunicore.ledger.history import History
+from yunicore.ledger.rows import AllocationRow, AppRow, AskRow, HoldRow, NodeRow, QueueRow, Revocation
+from yunicore.ledger.watches import Watches
+from yunicore.model.config import ROOT, Config
+from yunicore.model.resources import Kinds
+from yunicore.model.terms import Terms, TermsSpec
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.now_ns = 0
+        self.config = Config()
+        self.kinds = Kinds()
+        # The epochs of recent writers; the last is the current one.
+        self.epochs: list[str] = []
+
+        self.queues: dict[str, QueueRow] = {}
+        self.nodes: dict[str, NodeRow] = {}
+        self.nodes_by_serial: dict[int, NodeRow] = {}
+        self.apps: dict[str, AppRow] = {}
+        self.asks: dict[int, AskRow] = {}
+        self.allocations: dict[str, AllocationRow] = {}
+        self.revocations: dict[str, Revocation] = {}
+        self.holds: dict[int, HoldRow] = {}
+        # By ask: a heap of the indexes below `next_index` that wait to be granted again.
+        self.returned: dict[int, list[int]] = {}
+        # Live allocations whose ids the host chose.
+        self.survivors: dict[str, None] = {}
+        self.ended_keys = EndedKeys()
+        self.watches = Watches()
+        self.history: History | None = None
+        self.feed = Feed()
+        self.records: dict[str, dict[str, bytes]] = {}
+
+        # Queues and applications count together, so that any two siblings can be told apart.
+        self.next_contender = 1
+        self.next_node = 1
+        self.next_ask = 1
+        self.next_allocation = 1
+        self.next_hold = 1
+
+        # Packed sums over all nodes, and over the allocations that are charged to no queue.
+        self.capacity = 0
+        self.foreign_used = 0
+
+        self.changes = Changes()
+        self._terms: weakref.WeakValueDictionary[TermsSpec, Terms] = weakref.WeakValueDictionary()
+
+    def __del__(self) -> None:
+        # The collector cannot see through ask rows, so it would never free these cycles.
+        for app in self.apps.values():
+            app.asks.clear()
+            app.gangs.clear()
+
+    @property
+    def root(self) -> QueueRow:
+        return self.queues[ROOT]
+
+    def terms(self, spec: TermsSpec) -> Terms:
+        terms = self._terms.get(spec)
+        if terms is None:
+            terms = self._terms[spec] = Terms(spec, self.kinds.shape(spec.stored))
+        return terms
+
+    def lowest_priority(self) -> int:
+        """No live allocation has a priority below this."""
+        return min((terms.spec.priority for terms in self._terms.values()), default=0)
+
+    def row_count(self) -> int:
+        return len(self.asks) + len(self.allocations) + len(self.nodes) + len(self.apps) + len(self.queues)
+
+    def rows_on(self, node: NodeRow) -> list[AllocationRow]:
+        return [self.allocations[id] for id in node.allocations]
+
+    def rows_of(self, ask: AskRow) -> list[AllocationRow]:
+        return [self.allocations[id] for id in ask.live_ids()]

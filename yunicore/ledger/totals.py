@@ -1,0 +1,89 @@
+"""The one place where totals move."""
+
+from collections.abc import Sequence
+
+from yunicore.ledger.rows import Account, AllocationRow, AppRow, TenantAccount
+from yunicore.ledger.state import Ledger
+from yunicore.model.resources import WHOLE_DEVICE
+
+
+def charge(ledger: Ledger, rows: Sequence[AllocationRow], sign: int, *, from_pending: bool = False) -> None:
+    """Add (+1) or subtract (-1) allocations. Accounts above an application move once for the whole batch."""
+    by_app: dict[AppRow, list[int]] = {}
+    for row in rows:
+        packed = row.shape.packed if sign > 0 else -row.shape.packed
+        row.node.used += packed
+        if row.devices:
+            _charge_devices(row, sign)
+        ask = row.ask
+        if ask is None:
+            ledger.foreign_used += packed
+        elif (amounts := by_app.get(ask.app)) is None:
+            by_app[ask.app] = [packed]
+        else:
+            amounts.append(packed)
+    ledger.changes.nodes.update([row.node for row in rows])
+    for app, amounts in by_app.items():
+        count = len(amounts)
+        move(ledger, app, sum(amounts), sign * count, -count if from_pending else 0)
+
+
+def move(ledger: Ledger, app: AppRow, used: int, live: int, pending: int) -> None:
+    running = (app.live + live > 0) - (app.live > 0)
+    app.live += live
+    app.used += used
+    app.pending += pending
+    ledger.changes.accounts.add(app)
+    _move_accounts(ledger, app.accounts, used, running, pending)
+
+
+def attach(ledger: Ledger, app: AppRow) -> None:
+    """Enter an application, with all that it holds, in the accounts of its queue, user and groups."""
+    accounts: list[Account] = []
+    tenants = [("user", app.user), *[("group", group) for group in app.groups]]
+    for queue in app.queue.lineage():
+        accounts.append(queue)
+        for tenant in tenants if queue.tenant_caps or queue.parent is None else ():
+            if tenant not in queue.tenants:
+                if queue.cap_for(*tenant) is None and not (tenant[0] == "user" and queue.parent is None):
+                    continue
+                queue.tenants[tenant] = TenantAccount(queue, *tenant)
+            queue.tenants[tenant].apps += 1
+            accounts.append(queue.tenants[tenant])
+    app.accounts = tuple(accounts)
+    app.queue.apps[app.id] = app
+    _move_accounts(ledger, app.accounts, app.used, app.live > 0, app.pending)
+
+
+def detach(ledger: Ledger, app: AppRow) -> None:
+    _move_accounts(ledger, app.accounts, -app.used, -(app.live > 0), -app.pending)
+    for account in app.accounts:
+        if isinstance(account, TenantAccount):
+            account.apps -= 1
+            if not account.apps:
+                account.gone = True
+                del account.queue.tenants[account.kind, account.name]
+    app.accounts = ()
+    del app.queue.apps[app.id]
+
+
+def _move_accounts(ledger: Ledger, accounts: tuple[Account, ...], used: int, running: int, pending: int) -> None:
+    if used and ledger.history is not None:
+        for account in accounts:
+            ledger.history.note_change(account, account.used + used, ledger.now_ns)
+    for account in accounts:
+        account.used += used
+        account.running_apps += running
+        account.pending += pending
+    ledger.changes.accounts.update(accounts)
+
+
+def _charge_devices(row: AllocationRow, sign: int) -> None:
+    device_used = row.node.device_used
+    for kind, amount in row.shape.devices:
+        for name in row.devices.get(kind, ()):
+            used = device_used.get((kind, name), 0) + sign * min(amount, WHOLE_DEVICE)
+            if used:
+                device_used[kind, name] = used
+            else:
+                del device_used[kind, name]
