@@ -1,0 +1,112 @@
+"""The pending work that more nodes would help: what limits allow, less what fits on the nodes there are."""
+
+from collections import Counter
+
+from yunicore.ledger.rows import AskRow
+from yunicore.model.resources import GUARD, LANE_MASK, MODEL_SEPARATOR, Shape
+from yunicore.model.terms import Selector
+from yunicore.model.views import Demand, FrozenDict
+from yunicore.planning import packing
+from yunicore.planning.limits import Gate
+from yunicore.planning.order import Branch, Lane
+from yunicore.planning.placer import Blocked
+from yunicore.planning.planner import Planner
+
+_Key = tuple[Shape, Selector, int | None, tuple[str, str] | None, str | None]
+
+
+def unmet_demand(planner: Planner) -> list[Demand]:
+    """Quota is spent as lanes are counted, in the order of their line, so that no two count on the same room."""
+    survey = _Survey(planner)
+    survey.visit(planner.tree.root)
+    return [
+        Demand(
+            resources=shape.amounts,
+            count=count,
+            labels=_merge(selector.labels, intersect=True),
+            not_labels=_merge(selector.not_labels, intersect=False),
+            has_labels=selector.has_labels,
+            max_per_node=per_node,
+            gang=gang,
+            same=same,
+        )
+        for (shape, selector, per_node, gang, same), count in survey.counts.items()
+    ]
+
+
+class _Survey:
+    def __init__(self, planner: Planner) -> None:
+        self.counts: Counter[_Key] = Counter()
+        self._planner = planner
+        self._spent: Counter[Gate] = Counter()
+        self._started: Counter[Gate] = Counter()
+        self._starters: set[Branch] = set()
+
+    def visit(self, branch: Branch) -> None:
+        for *_, child in branch.line:
+            if isinstance(child, Branch):
+                self.visit(child)
+            elif not self._count(child) and branch.strict:
+                return
+
+    def _count(self, lane: Lane) -> bool:
+        """False if something other than nodes holds part of the lane back."""
+        planner, owner = self._planner, lane.owner
+        asks = lane.next_units()
+        parts = [planner.placer.within_model_limits(owner, p, True) for p in packing.parts_of(asks, planner.ledger)]
+        blocked = planner.placer.objection(owner, parts, True, ignore_max=True)
+        # More nodes do help an ask that waits for what others keep unlent of the whole cluster.
+        helped = blocked is None or (blocked.lending is not None and blocked.lending[0].parent is None)
+        if not helped or not self._may_run(owner) or any(part.selector.nodes is not None for part in parts):
+            return False
+        total = packing.total_shape(parts, planner.ledger)
+        wanted = 1 if lane.gang else sum(ask.pending for ask in lane.asks[lane.head :])
+        grants = min([wanted, *(self._grants_left(gate, total, parts) for gate in owner.gates)])
+        if grants and not self._waits_by_choice(lane, asks):
+            self._spend(owner, total.packed * grants)
+            for ask, units, selector in parts:
+                spec = ask.terms.spec
+                gang = None if ask.gang_name is None else (ask.app.id, ask.gang_name)
+                self.counts[
+                    ask.terms.shape, selector, spec.max_per_node, gang, spec.gang.same if spec.gang else None
+                ] += units * grants
+        return grants == wanted
+
+    def _waits_by_choice(self, lane: Lane, asks: list[AskRow]) -> bool:
+        if not any(ask.terms.spec.preference for ask in asks):
+            return False
+        outcome = self._planner.placer.attempt(lane.owner, asks)
+        if not isinstance(outcome, Blocked):
+            self._planner.placer.undo(lane.owner, outcome)
+        return not isinstance(outcome, Blocked) or outcome.cause == "locality"
+
+    def _may_run(self, owner: Branch) -> bool:
+        if owner.running or owner in self._starters:
+            return True
+        return all(gate.apps_left is None or gate.apps_left > self._started[gate] for gate in owner.gates)
+
+    def _spend(self, owner: Branch, packed: int) -> None:
+        if not owner.running and owner not in self._starters:
+            self._starters.add(owner)
+            self._started.update(owner.gates)
+        for gate in owner.gates:
+            self._spent[gate] += packed
+
+    def _grants_left(self, gate: Gate, total: Shape, parts: list[packing.Part]) -> int:
+        room = gate.room - self._spent[gate]
+        lanes = list(total.lanes)
+        # An ask that insists on one model is also bound by that model's quota.
+        for lane in gate.models:
+            kind, _, model = lane.partition(MODEL_SEPARATOR)
+            insisting = [part for part in parts if (f"{kind}.model", (model,)) in part.selector.labels]
+            if amount := sum(dict(part.ask.terms.shape.devices).get(kind, 0) * part.units for part in insisting):
+                lanes.append((self._planner.ledger.kinds.shifts[lane], amount))
+        return min(max(0, (room >> shift & LANE_MASK) - GUARD) // amount for shift, amount in lanes)
+
+
+def _merge(pairs: tuple[tuple[str, tuple[str, ...]], ...], *, intersect: bool) -> FrozenDict[tuple[str, ...]]:
+    merged: dict[str, set[str]] = {}
+    for name, values in pairs:
+        known = merged.get(name, set(values))
+        merged[name] = known & set(values) if intersect else known | set(values)
+    return FrozenDict({name: tuple(sorted(values)) for name, values in merged.items()})

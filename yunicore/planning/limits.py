@@ -1,0 +1,113 @@
+"""The limits above a node: caps on queues, users and groups, and what queues do not lend."""
+
+from itertools import pairwise
+
+from yunicore.ledger.rows import Account, AppRow, QueueRow, TenantAccount
+from yunicore.ledger.state import Ledger
+from yunicore.model.resources import LANE_MASK, MODEL_SEPARATOR, Kinds, Shape
+
+
+class Gate:
+    """The scratch copy of an account that has a cap."""
+
+    __slots__ = ("account", "apps_left", "ceiling", "firm", "models", "room", "soft")
+
+    room: int
+    apps_left: int | None
+
+    def __init__(self, account: Account, kinds: Kinds) -> None:
+        assert account.cap is not None
+        self.account = account
+        self.ceiling = kinds.room_under(account.cap.max)
+        self.models = tuple(name for name, _ in account.cap.max if MODEL_SEPARATOR in name)
+        # Kept by holds: `firm` from everyone, `soft` from all but backfill. Neither is subtracted from `room`.
+        self.firm = 0
+        self.soft = 0
+        self.load()
+
+    def load(self) -> None:
+        account = self.account
+        assert account.cap is not None
+        self.room = self.ceiling - account.used
+        most = account.cap.running_apps
+        self.apps_left = None if most is None else most - account.running_apps
+
+    def room_for(self, brief: bool) -> int:
+        return self.room - self.firm - (0 if brief else self.soft)
+
+    def admits(self, shape: Shape, brief: bool) -> bool:
+        return (self.room_for(brief) - shape.packed) & shape.guards == shape.guards
+
+    def could_admit(self, shape: Shape) -> bool:
+        return (self.ceiling - shape.packed) & shape.guards == shape.guards
+
+    @property
+    def queue(self) -> QueueRow:
+        queue = self.account.queue if isinstance(self.account, TenantAccount) else self.account
+        assert isinstance(queue, QueueRow)
+        return queue
+
+    @property
+    def tenant(self) -> str | None:
+        return f"{self.account.kind} {self.account.name}" if isinstance(self.account, TenantAccount) else None
+
+
+class Lending:
+    """Keeps the unlent part of a guarantee free while its owner is not using it.
+
+    A queue *commits* the larger of what it keeps and what is committed below it. A grant may not raise what is
+    committed past the cluster's capacity, or past the max of a queue.
+    """
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        # Grants of this pass that the ledger has not seen yet.
+        self.unbooked: dict[QueueRow, int] = {}
+        # For each queue with a lender in or below it: its children of which that is also true.
+        self._leads: dict[QueueRow, set[QueueRow]] = {}
+        self._names: set[str] = set()
+        for queue in ledger.queues.values():
+            if queue.kept:
+                self._names.update(queue.kept)
+                self._leads.setdefault(queue, set())
+                lineage = queue.lineage()
+                for child, parent in pairwise(lineage):
+                    self._leads.setdefault(parent, set()).add(child)
+
+    def __bool__(self) -> bool:
+        return bool(self._names)
+
+    def charge(self, app: AppRow, packed: int) -> None:
+        for queue in app.queue.lineage():
+            self.unbooked[queue] = self.unbooked.get(queue, 0) + packed
+
+    def objection(self, app: AppRow, shape: Shape) -> tuple[QueueRow, str, int] | None:
+        """The queue whose room the grant would exceed, the kind, and by how much."""
+        lineage = app.queue.lineage()
+        for name, amount in shape.stored:
+            for queue in lineage if name in self._names else ():
+                bound = self._bound(queue, name)
+                if bound is None or queue not in self._leads:
+                    continue
+                after = self._committed(queue, name, lineage, amount)
+                plain_use = self._used(queue, name) + amount
+                # Where plain use is too much as well, it is not lending that stands in the way.
+                if plain_use <= bound < after and after > self._committed(queue, name, lineage, 0):
+                    return queue, name, after - bound
+        return None
+
+    def _bound(self, queue: QueueRow, name: str) -> int | None:
+        if queue.parent is None:
+            shift = self._ledger.kinds.shifts[name]
+            return (self._ledger.capacity >> shift & LANE_MASK) - (self._ledger.foreign_used >> shift & LANE_MASK)
+        return None if queue.cap is None else dict(queue.cap.max).get(name)
+
+    def _used(self, queue: QueueRow, name: str) -> int:
+        return (queue.used + self.unbooked.get(queue, 0)) >> self._ledger.kinds.shifts[name] & LANE_MASK
+
+    def _committed(self, queue: QueueRow, name: str, lineage: list[QueueRow], extra: int) -> int:
+        def used(of: QueueRow) -> int:
+            return self._used(of, name) + (extra if of in lineage else 0)
+
+        idle_below = sum(self._committed(child, name, lineage, extra) - used(child) for child in self._leads[queue])
+        return max(queue.kept.get(name, 0), used(queue) + idle_below)

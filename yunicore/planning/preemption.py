@@ -1,0 +1,207 @@
+"""Chooses work to revoke for asks that stay blocked after a pass.
+
+An ask may displace work in another part of the tree if that brings its own side no further than its guarantee, or if
+it has a higher priority. Within one queue only priority counts. No queue on the victim's side is taken below its
+guarantee, so a victim never becomes entitled to strike back.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+
+from yunicore.ledger import pictures
+from yunicore.ledger.rows import AllocationRow, AskRow, NodeRow, QueueRow
+from yunicore.ledger.state import Ledger
+from yunicore.model import events
+from yunicore.model.bounds import NS_PER_S, to_ns
+from yunicore.model.config import Preemption
+from yunicore.model.policies import VictimPolicy
+from yunicore.model.resources import Shape
+from yunicore.model.terms import ANY_NODE
+from yunicore.planning import packing
+from yunicore.planning.holds import Holds
+from yunicore.planning.nodes import NodeIndex
+from yunicore.planning.order import Branch, Lane, Tree
+from yunicore.planning.packing import Part
+from yunicore.planning.placer import Placer
+from yunicore.planning.victims import Future, Trial, Victim
+
+_DECISIONS_PER_ROUND_MAX = 32
+# A search reads every live allocation. When lanes times allocations is past this, a fruitless one is not repeated
+# on every pass.
+_CHEAP_ROUND = 20_000
+_RETRY_NS = NS_PER_S
+
+_log = logging.getLogger("yunicore")
+
+
+class Preemptor:
+    def __init__(
+        self, ledger: Ledger, nodes: NodeIndex, tree: Tree, placer: Placer, holds: Holds, policy: VictimPolicy | None
+    ) -> None:
+        self._ledger = ledger
+        self._nodes = nodes
+        self._tree = tree
+        self._placer = placer
+        self._holds = holds
+        self._policy = policy
+        self._retry_ns: dict[Lane, int] = {}
+
+    def round(self, settings: Preemption) -> list[events.LedgerEvent]:
+        """Revocations, each followed by the hold that keeps its room. Call with the holds imposed."""
+        ledger, now_ns = self._ledger, self._placer.now_ns
+        self._retry_ns = {lane: due_ns for lane, due_ns in self._retry_ns.items() if due_ns > now_ns}
+        lowest_priority = ledger.lowest_priority()
+        future: Future | None = None
+        victims: list[Victim] = []
+        held = self._holds.held_units()
+        proposals: list[events.LedgerEvent] = []
+        decisions = 0
+        for lane in self._tree.lanes_in_order():
+            outranks = settings.by_priority and -lane.rank > lowest_priority
+            if not outranks and not any(queue.guarantee for queue in lane.asks[lane.head].app.queue.lineage()):
+                continue
+            if lane in self._retry_ns:
+                self._placer.wake_at(self._retry_ns[lane])
+                continue
+            for asks in self._unheld_units(lane, held, settings):
+                if self._holds.decided[asks[0], "preemption"] >= asks[0].pending + asks[0].live:
+                    break
+                future = future or Future(ledger, self._nodes, self._holds)
+                parts = packing.parts_of(asks, ledger)
+                total = packing.total_shape(parts, ledger)
+                if not outranks and not any(future.is_entitled(q, total) for q in asks[0].app.queue.lineage()):
+                    break
+                victims = victims or self._revocable(settings)
+                trial = self._search(lane.owner, parts, total, victims, future, settings)
+                if trial is None:
+                    if self._tree.lane_count * len(ledger.allocations) > _CHEAP_ROUND:
+                        self._retry_ns[lane] = now_ns + _RETRY_NS
+                    break
+                proposals += self._events(asks, trial, settings, first=not held[asks[0].serial])
+                future.commit(trial)
+                held[asks[0].serial] += 1
+                self._holds.decided[asks[0], "preemption"] += 1
+                decisions += 1
+                if decisions == _DECISIONS_PER_ROUND_MAX:
+                    return proposals
+        return proposals
+
+    def _unheld_units(self, lane: Lane, held: Counter[int], settings: Preemption) -> Iterator[list[AskRow]]:
+        for position in range(lane.head, lane.head + 1 if lane.gang or lane.parent.strict else len(lane.asks)):
+            ask = lane.asks[position]
+            due_ns = ask.submitted_ns + to_ns(settings.after_s)
+            if due_ns > self._placer.now_ns:
+                self._placer.wake_at(due_ns)
+                return
+            for _ in range((1 if lane.gang else ask.pending) - held[ask.serial]):
+                yield lane.asks if lane.gang else [ask]
+
+    def _events(self, asks: list[AskRow], trial: Trial, settings: Preemption, first: bool) -> list[events.LedgerEvent]:
+        proposals: list[events.LedgerEvent] = []
+        if first:
+            proposals += [events.HoldDropped(hold.serial) for hold in self._holds.of(asks[0])]
+        if trial.victims:
+            ids = [row.id for victim in trial.victims for row in victim.rows]
+            proposals.append(events.AllocationsRevoked(ids, "preempted", self._placer.now_ns + to_ns(settings.grace_s)))
+        claims = [(spot.ask.serial, spot.slot.node.serial) for spot in trial.spots]
+        return [*proposals, events.HoldPlaced(asks[0].serial, "preemption", claims)]
+
+    # Who may be revoked
+
+    def _revocable(self, settings: Preemption) -> list[Victim]:
+        """Everything that may be revoked for someone: the lowest priority first, then the newest."""
+        ledger, now_ns = self._ledger, self._placer.now_ns
+        groups: dict[object, list[AllocationRow]] = {}
+        for row in ledger.allocations.values():
+            if row.ask is not None and row.id not in ledger.revocations:
+                groups.setdefault(row if row.ask.gang_name is None else (row.ask.app, row.ask.gang_name), []).append(
+                    row
+                )
+        shielded = {
+            queue for queue in ledger.queues.values() if not all(each.settings.preemptible for each in queue.lineage())
+        }
+        victims = []
+        for rows in groups.values():
+            asks = [row.ask for row in rows if row.ask is not None]
+            if asks[0].app.queue in shielded or not all(ask.terms.spec.preemptible for ask in asks):
+                continue
+            newest = rows[-1]
+            ripe_ns = newest.granted_ns + to_ns(settings.min_runtime_s)
+            if ripe_ns > now_ns:
+                self._placer.wake_at(ripe_ns)
+                continue
+            priority = max(ask.terms.spec.priority for ask in asks)
+            victims.append(
+                Victim(rows, asks[0].app, priority, sum(row.shape.packed for row in rows), newest.granted_ns)
+            )
+        victims.reverse()
+        victims.sort(key=lambda victim: (victim.priority, -victim.granted_ns))
+        return victims
+
+    def _candidates(
+        self, parts: list[Part], total: Shape, victims: list[Victim], future: Future, settings: Preemption
+    ) -> list[Victim]:
+        asker = parts[0].ask
+        priority = max(part.ask.terms.spec.priority for part in parts)
+        lineage = asker.app.queue.lineage()
+        entitled: dict[QueueRow, bool] = {}
+        candidates = []
+        for victim in victims:
+            queue = victim.app.queue
+            if queue not in entitled:
+                theirs = queue.lineage()
+                own_side = [each for each in lineage if each not in theirs]
+                entitled[queue] = bool(own_side) and future.is_entitled(own_side[-1], total)
+            if victim not in future.taken and (
+                entitled[queue] or (settings.by_priority and victim.priority < priority)
+            ):
+                candidates.append(victim)
+        if asker.gang_name is not None:
+            members = asker.gang_members()
+            candidates = [victim for victim in candidates if victim.rows[0].ask not in members]
+        return candidates if self._policy is None else self._ask_policy(self._policy, asker, candidates)
+
+    def _ask_policy(self, policy: VictimPolicy, ask: AskRow, candidates: list[Victim]) -> list[Victim]:
+        by_id = {row.id: victim for victim in candidates for row in victim.rows}
+        views = pictures.allocations([row for victim in candidates for row in victim.rows], ())
+        try:
+            ids = dict.fromkeys(view.id for view in policy(pictures.request(ask), views))
+            ordered = dict.fromkeys(by_id[id] for id in ids)
+        except Exception:
+            _log.exception("the victim policy failed for ask %r of %r", ask.key, ask.app.id)
+            return []
+        return [victim for victim in ordered if all(row.id in ids for row in victim.rows)]
+
+    # Which of them to revoke
+
+    def _search(
+        self,
+        owner: Branch,
+        parts: list[Part],
+        total: Shape,
+        victims: list[Victim],
+        future: Future,
+        settings: Preemption,
+    ) -> Trial | None:
+        if self._placer.objection(owner, parts, True, ignore_max=True):
+            return None
+        candidates = self._candidates(parts, total, victims, future, settings)
+        by_node: dict[NodeRow, list[Victim]] = {}
+        for victim in candidates:
+            for node in dict.fromkeys(row.node for row in victim.rows):
+                by_node.setdefault(node, []).append(victim)
+        parts = [self._placer.within_model_limits(owner, part, True) for part in parts]
+        slots = sorted(self._nodes.eligible(ANY_NODE), key=lambda slot: slot.node.serial)
+        best = None
+        for confined in packing.in_each_domain(parts, slots, self._ledger):
+            trial = Trial(future, parts[0].ask.app, owner.gates, total, keep_order=self._policy is not None)
+            if trial.clear_limits(candidates) and all(
+                trial.clear_node(part, self._nodes.eligible(part.selector), by_node)
+                for part in confined
+                for _ in range(part.units)
+            ):
+                trial.reprieve()
+                if trial.is_worthwhile() and (best is None or trial.cost() < best.cost()):
+                    best = trial
+        return best

@@ -1,0 +1,245 @@
+"""Works out the fewest victims that make room for one grant, on an imagined future of the cluster."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec import Struct
+
+from yunicore.ledger.rows import Account, AllocationRow, AppRow, AskRow, NodeRow, QueueRow
+from yunicore.ledger.state import Ledger
+from yunicore.model.resources import GUARD, LANE_MASK, Shape
+from yunicore.planning import packing
+from yunicore.planning.holds import Holds
+from yunicore.planning.limits import Gate
+from yunicore.planning.nodes import NodeIndex
+from yunicore.planning.packing import Part, Spot
+from yunicore.planning.slots import Slot, dominant_share
+from yunicore.planning.space import Space
+
+# Lower is better: the highest priority among the victims, their number, then how long ago they started.
+Cost = tuple[float, int, int]
+
+
+class Victim(Struct, eq=False):
+    """One allocation, or all that a gang has."""
+
+    rows: list[AllocationRow]
+    app: AppRow
+    priority: int
+    packed: int
+    granted_ns: int
+
+
+class Future:
+    """The cluster once everything revoked has gone and every preemption hold is filled."""
+
+    def __init__(self, ledger: Ledger, nodes: NodeIndex, holds: Holds) -> None:
+        self.ledger = ledger
+        self.nodes = nodes
+        self.taken: set[Victim] = set()
+        self._holds = holds
+        self._spaces: dict[Slot, Space] = {}
+        # Packed, and negative where more leaves an account than comes.
+        self._change: Counter[Account] = Counter({account: -packed for account, packed in holds.leaving().items()})
+        self.claims: Counter[tuple[AskRow, NodeRow]] = Counter()
+        for hold in ledger.holds.values():
+            for serial, node_serial in hold.claims if hold.kind == "preemption" else ():
+                ask, node = ledger.asks[serial], ledger.nodes_by_serial[node_serial]
+                self.claims[ask, node] += 1
+                self._change.update(dict.fromkeys(ask.app.accounts, self.charge_of(ask, node).packed))
+
+    def charge_of(self, ask: AskRow, node: NodeRow) -> Shape:
+        return self.ledger.kinds.shape_on(ask.terms.shape, node.models)
+
+    def space(self, slot: Slot) -> Space:
+        if slot not in self._spaces:
+            self._spaces[slot] = self._holds.after_revocations(slot)
+        return self._spaces[slot]
+
+    def used(self, account: Account) -> int:
+        return account.used + self._change[account]
+
+    def is_entitled(self, queue: QueueRow, total: Shape) -> bool:
+        """Whether the queue is guaranteed some of what it asks for, and would stay within all of its guarantee."""
+        used, shifts = self.used(queue), self.ledger.kinds.shifts
+        asked = [(name, amount) for name, amount in total.stored if name in queue.guarantee]
+        return bool(asked) and all(
+            (used >> shifts[name] & LANE_MASK) + amount <= queue.guarantee[name] for name, amount in asked
+        )
+
+    def commit(self, trial: "Trial") -> None:
+        self.taken.update(trial.victims)
+        self._spaces.update(trial.spaces)
+        self._change.subtract(trial.freed)
+        for ask, slot, _ in trial.spots:
+            self.claims[ask, slot.node] += 1
+            self._change.update(dict.fromkeys(ask.app.accounts, self.charge_of(ask, slot.node).packed))
+
+
+class Trial:
+    """One way to make room: the victims so far, and the spots that they clear."""
+
+    def __init__(self, future: Future, app: AppRow, gates: Sequence[Gate], total: Shape, *, keep_order: bool) -> None:
+        self.victims: dict[Victim, None] = {}
+        self.spots: list[Spot] = []
+        self.spaces: dict[Slot, Space] = {}
+        self.freed: Counter[Account] = Counter()
+        self._future = future
+        self._kinds = future.ledger.kinds
+        self._own_queues = set(app.queue.lineage())
+        self._gates = gates
+        self._total = total
+        self._keep_order = keep_order
+        self._placed: dict[AskRow, Counter[NodeRow]] = {}
+
+    def cost(self) -> Cost:
+        return _cost(self.victims)
+
+    def clear_limits(self, candidates: Sequence[Victim]) -> bool:
+        for gate in self._gates:
+            for victim in candidates:
+                short = self._short(self._gate_room(gate) - self._total.packed, self._total)
+                if not short:
+                    break
+                if victim not in self.victims and gate.account in victim.app.accounts and self._may_take(victim, short):
+                    self._take(victim)
+        return self._limits_hold()
+
+    def clear_node(self, part: Part, slots: Iterable[Slot], by_node: Mapping[NodeRow, list[Victim]]) -> bool:
+        """Make room for one more unit where that costs least."""
+        ask, shape, per_node = part.ask, part.ask.terms.shape, part.ask.terms.spec.max_per_node
+        placed = self._placed.setdefault(ask, packing.placed_by_node(ask, self._future.ledger))
+        best: tuple[Cost, int, Slot, list[Victim]] | None = None
+        for slot in slots:
+            too_small = (slot.ceiling - shape.packed) & shape.guards != shape.guards
+            if too_small or (per_node and placed[slot.node] + self._future.claims[ask, slot.node] >= per_node):
+                continue
+            for order in self._orders(slot, by_node.get(slot.node, [])):
+                victims = self._victims_on(slot, shape, order)
+                if victims is not None and (best is None or (_cost(victims), slot.node.serial) < best[:2]):
+                    best = _cost(victims), slot.node.serial, slot, victims
+        if best is None:
+            return False
+        *_, slot, victims = best
+        for victim in victims:
+            self._take(victim)
+        space = self._own_space(slot)
+        self.spots.append(Spot(ask, slot, space.pick(shape)))
+        space.take(shape, self.spots[-1].devices)
+        placed[slot.node] += 1
+        return True
+
+    def reprieve(self) -> None:
+        """Spare whoever is not needed after all, the most valued first."""
+        for victim in sorted(self.victims, key=lambda victim: (-victim.priority, victim.granted_ns)):
+            self._spare(victim)
+            if not (self._limits_hold() and all(self.spaces[s].covers(a.terms.shape, d) for a, s, d in self.spots)):
+                self._take(victim)
+
+    def is_worthwhile(self) -> bool:
+        """False if the grant would exceed a model's quota, or if there is nothing for it to wait for."""
+        charges = [self._future.charge_of(ask, slot.node) for ask, slot, _ in self.spots]
+        packed = sum(charge.packed for charge in charges)
+        if any(self._short(self._gate_room(gate) - packed, charge) for gate in self._gates for charge in charges):
+            return False
+        return bool(self.victims or self._future.taken or self._future.ledger.revocations)
+
+    def _orders(self, slot: Slot, victims: list[Victim]) -> list[list[Victim]]:
+        if self._keep_order or len(victims) < 2:
+            return [victims]
+        # One large victim may spare several newer, small ones.
+        return [victims, sorted(victims, key=lambda v: (v.priority, -dominant_share(v.packed, slot.scale)))]
+
+    def _victims_on(self, slot: Slot, shape: Shape, candidates: list[Victim]) -> list[Victim] | None:
+        current = self.spaces.get(slot) or self._future.space(slot)
+        if current.fits(shape):
+            return []
+        space = current.copy()
+        chosen: list[Victim] = []
+        for victim in candidates:
+            short = self._short(space.room() - shape.packed, shape)
+            if short and victim not in self.victims and self._may_take(victim, short):
+                chosen.append(victim)
+                self._move(victim, +1, {slot: space})
+        fits = space.fits(shape)
+        for victim in chosen[-2::-1] if fits else ():
+            self._move(victim, -1, {slot: space})
+            if space.fits(shape):
+                chosen.remove(victim)
+            else:
+                self._move(victim, +1, {slot: space})
+        for victim in chosen:
+            self._move(victim, -1, {})
+        return chosen if fits else None
+
+    def _may_take(self, victim: Victim, short: int) -> bool:
+        """Whether the victim frees something that is short (given as guards), and leaves its queues their guarantees.
+
+        A queue never drops through a guarantee. One that is already below it in some resource can still lose work,
+        but only if that resource is neither short nor a device, and the queue stays above its guarantee in another.
+        """
+        if not any(row.shape.guards & short for row in victim.rows):
+            return False
+        for queue in victim.app.queue.lineage():
+            if queue in self._own_queues:
+                break
+            used = self._future.used(queue) - self.freed[queue]
+            above = below = False
+            for name, guarantee in queue.guarantee.items():
+                shift = self._kinds.shifts[name]
+                has, loses = used >> shift & LANE_MASK, victim.packed >> shift & LANE_MASK
+                if not loses:
+                    continue
+                if has - loses >= guarantee:
+                    above = True
+                elif has >= guarantee or (short | self._kinds.device_guards) & GUARD << shift:
+                    return False
+                else:
+                    below = True
+            if below and not above:
+                return False
+        return True
+
+    def _take(self, victim: Victim) -> None:
+        self.victims[victim] = None
+        self._move(victim, +1, self._spaces_of(victim))
+
+    def _spare(self, victim: Victim) -> None:
+        del self.victims[victim]
+        self._move(victim, -1, self._spaces_of(victim))
+
+    def _move(self, victim: Victim, sign: int, spaces: Mapping[Slot, Space]) -> None:
+        for account in victim.app.accounts:
+            self.freed[account] += sign * victim.packed
+        for row in victim.rows:
+            space = spaces.get(self._future.nodes.slots[row.node])
+            if space is not None:
+                space.take(row.shape, row.devices, -sign)
+
+    def _spaces_of(self, victim: Victim) -> dict[Slot, Space]:
+        slots = [self._future.nodes.slots[row.node] for row in victim.rows]
+        return {slot: self._own_space(slot) for slot in slots}
+
+    def _own_space(self, slot: Slot) -> Space:
+        if slot not in self.spaces:
+            self.spaces[slot] = self._future.space(slot).copy()
+        return self.spaces[slot]
+
+    def _gate_room(self, gate: Gate) -> int:
+        return gate.ceiling - self._future.used(gate.account) + self.freed[gate.account]
+
+    def _limits_hold(self) -> bool:
+        return not any(self._short(self._gate_room(gate) - self._total.packed, self._total) for gate in self._gates)
+
+    @staticmethod
+    def _short(room_after: int, shape: Shape) -> int:
+        return ~room_after & shape.guards
+
+
+def _cost(victims: Iterable[Victim]) -> Cost:
+    listed = list(victims)
+    return (
+        max((victim.priority for victim in listed), default=float("-inf")),
+        sum(len(victim.rows) for victim in listed),
+        -min((victim.granted_ns for victim in listed), default=0),
+    )
