@@ -1,0 +1,167 @@
+"""Commands about allocations. They name allocations, never amounts, so repeating one changes nothing."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from yunicore.engine.core import Core
+from yunicore.ledger import pictures
+from yunicore.ledger.rows import Account, AllocationRow, AppRow, AskRow, NodeRow
+from yunicore.model import events
+from yunicore.model.bounds import check_flag, check_items, check_name, check_names, check_seconds
+from yunicore.model.errors import Conflict, DoesNotFit, InvalidInput, show
+from yunicore.model.requests import Grant
+from yunicore.model.resources import Shape
+from yunicore.model.views import Allocation
+from yunicore.planning.packing import placed_by_node
+from yunicore.planning.space import Space
+
+
+def _check_ids(ids: Iterable[str], field: str = "ids") -> list[str]:
+    items = check_items(ids, field)
+    for id in items:
+        if type(id) is not str:
+            return check_names(items, field)
+    return items if len(items) == 1 else list(dict.fromkeys(items))
+
+
+def started(core: Core, ids: Iterable[str]) -> list[str]:
+    ids, live = _check_ids(ids), core.ledger.allocations
+    if unstarted := [id for id in ids if id in live and not live[id].started]:
+        core.emit(events.AllocationsStarted(unstarted))
+    return [id for id in ids if id not in live]
+
+
+def release(core: Core, ids: Iterable[str], requeue: bool, reason: str | None) -> None:
+    reason = (
+        ("requeued" if check_flag(requeue, "requeue") else "released")
+        if reason is None
+        else check_name(reason, "reason")
+    )
+    live = core.ledger.allocations
+    if ids := [id for id in _check_ids(ids) if id in live]:
+        core.emit(events.AllocationsEnded(ids, reason, check_flag(requeue, "requeue")))
+
+
+def revoke(core: Core, ids: Iterable[str], reason: str, grace_s: float | None) -> None:
+    deadline_ns = None if grace_s is None else core.now_ns + check_seconds(grace_s, "grace_s")
+    live = core.ledger.allocations
+    core.revoke([live[id] for id in _check_ids(ids) if id in live], check_name(reason, "reason"), deadline_ns)
+
+
+def renew(core: Core, apps: Iterable[str], nodes: Iterable[str], allocations: Iterable[str]) -> list[str]:
+    ledger, watches = core.ledger, core.ledger.watches
+    apps, nodes, ids = check_names(apps, "apps"), check_names(nodes, "nodes"), _check_ids(allocations, "allocations")
+    open_apps = [id for id in apps if id in ledger.apps and not ledger.apps[id].closing]
+    renewed = events.Renewed(
+        [id for id in open_apps if id in watches.apps.heard_ns],
+        [] if watches.nodes.timeout_ns is None else [id for id in nodes if id in ledger.nodes],
+        [id for id in ids if id in watches.starts.heard_ns or id in watches.gang_starts.heard_ns],
+    )
+    if renewed.apps or renewed.nodes or renewed.allocations:
+        core.emit(renewed)
+    return [
+        *sorted(set(apps) - set(open_apps), key=apps.index),
+        *[id for id in nodes if id not in ledger.nodes],
+        *[id for id in ids if id not in ledger.allocations],
+    ]
+
+
+def exchange(core: Core, end: Iterable[str], start: Iterable[Grant], reason: str) -> list[Allocation]:
+    ledger = core.ledger
+    ids, reason = _check_ids(end, "end"), check_name(reason, "reason")
+    if gone := [id for id in ids if id not in ledger.allocations]:
+        raise Conflict(f"allocation {show(gone[0])} has ended, so it cannot be exchanged")
+    trade = _Trade(core, [ledger.allocations[id] for id in ids])
+    for position, grant in enumerate(check_items(start, "start")):
+        if not isinstance(grant, Grant):
+            raise InvalidInput(f"start[{position}] is {show(grant)}; give a Grant")
+        trade.add(core.ask(grant.app, grant.key), core.node(grant.node))
+    trade.check_limits()
+    trade.check_gangs()
+
+    if ids:
+        core.emit(events.AllocationsEnded(ids, reason, False))
+    first = ledger.next_allocation
+    if trade.grants.asks:
+        core.emit(trade.grants)
+    new_ids = [f"{number}-{ledger.epochs[-1]}" for number in range(first, ledger.next_allocation)]
+    return list(pictures.allocations([ledger.allocations[id] for id in new_ids], ()))
+
+
+class _Trade:
+    """The net effect of ending some allocations and starting others."""
+
+    def __init__(self, core: Core, ending: list[AllocationRow]) -> None:
+        self.grants = events.UnitsGranted([], [], {})
+        self._ledger = core.ledger
+        self._ending = ending
+        self._spaces: dict[NodeRow, Space] = {}
+        self._units: dict[AskRow, list[NodeRow]] = {}
+        self._change: dict[Account, Counter[str]] = {}
+        self._live_change: Counter[AppRow] = Counter()
+        for row in ending:
+            self._space(row.node).give(row.shape, row.devices)
+            if row.ask is not None:
+                self._charge(row.ask.app, row.shape, -1)
+
+    def _space(self, node: NodeRow) -> Space:
+        if node not in self._spaces:
+            self._spaces[node] = Space.of(node, self._ledger.kinds)
+        return self._spaces[node]
+
+    def _charge(self, app: AppRow, shape: Shape, sign: int) -> None:
+        self._live_change[app] += sign
+        for account in app.accounts:
+            if account.cap is not None:
+                self._change.setdefault(account, Counter()).update({n: sign * amount for n, amount in shape.stored})
+
+    def add(self, ask: AskRow, node: NodeRow) -> None:
+        spec, shape, space = ask.terms.spec, ask.terms.shape, self._space(node)
+        unit = f"ask {show(ask.key)} of {show(ask.app.id)}"
+        nodes = self._units.setdefault(ask, [])
+        nodes.append(node)
+        ending = [row.node for row in self._ending if row.ask is ask]
+        pending = max(0, ask.count - ask.live + len(ending)) if ask.mode == "target" else ask.pending
+        if len(nodes) > pending:
+            raise Conflict(f"{unit} has only {pending} pending units")
+        if node.draining or (spec.selector and spec.selector.objection(node.id, node.labels)):
+            raise DoesNotFit(f"{unit} may not use node {show(node.id)}")
+        on_node = placed_by_node(ask, self._ledger)[node] - ending.count(node) + nodes.count(node)
+        if spec.max_per_node is not None and on_node > spec.max_per_node:
+            raise DoesNotFit(f"{unit} may have only {spec.max_per_node} units on node {show(node.id)}")
+        if short := self._ledger.kinds.shortfall(space.room(), shape.stored):
+            raise DoesNotFit(f"node {show(node.id)} is {self._ledger.kinds.describe(short.items())} short for {unit}")
+        devices = space.pick(shape)
+        space.take(shape, devices)
+        self._charge(ask.app, self._ledger.kinds.shape_on(shape, node.models), +1)
+        if devices:
+            self.grants.devices[len(self.grants.asks)] = devices
+        self.grants.asks.append(ask.serial)
+        self.grants.nodes.append(node.serial)
+
+    def check_limits(self) -> None:
+        """An account that is over its limit may still trade, as long as that does not add to the excess."""
+        kinds = self._ledger.kinds
+        for account, change in self._change.items():
+            assert account.cap is not None
+            used = kinds.unpack(account.used)
+            for name, most in account.cap.max:
+                if change[name] > 0 and used.get(name, 0) + change[name] > most:
+                    raise DoesNotFit(f"{account.label} may use no more than {kinds.describe([(name, most)])}")
+            apps = [app for app in self._live_change if account in app.accounts]
+            started = sum((app.live + self._live_change[app] > 0) - (app.live > 0) for app in apps)
+            most_apps = account.cap.running_apps
+            if most_apps is not None and started > 0 and account.running_apps + started > most_apps:
+                raise DoesNotFit(f"{account.label} may run no more than {most_apps} applications")
+
+    def check_gangs(self) -> None:
+        for ask in self._units:
+            gang = ask.terms.spec.gang
+            if gang is None:
+                continue
+            members = ask.gang_members()
+            if any(len(self._units.get(member, ())) != member.pending for member in members):
+                raise Conflict(f"gang {show(ask.gang_name)} of {show(ask.app.id)} must be granted whole")
+            values = {node.labels.get(gang.same or "") for member in members for node in self._units.get(member, ())}
+            if gang.same is not None and (len(values) > 1 or None in values):
+                raise DoesNotFit(f"the nodes of gang {show(ask.gang_name)} must agree on the label {show(gang.same)}")

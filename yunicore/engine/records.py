@@ -1,0 +1,29 @@
+"""Keyed state that a host or an adapter keeps in the journal. The core never reads it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from yunicore.engine.core import Core
+from yunicore.model import bounds, events
+from yunicore.model.bounds import check_mapping, check_name, decode_data, encode_data
+from yunicore.model.errors import LimitExceeded, show
+
+
+def set_records(core: Core, space: str, values: Mapping[str, Any]) -> None:
+    space = check_name(space, "space")
+    known = core.ledger.records.get(space, {})
+    changed: dict[str, bytes | None] = {}
+    data_bytes = 0
+    for key, value in check_mapping(values, "values", bounds.BATCH_ITEMS_MAX).items():
+        encoded = None if value is None else encode_data(value, f"values[{show(key)}]")
+        if known.get(key := check_name(key, "a key of values")) != encoded:
+            changed[key] = encoded
+            data_bytes += len(encoded or b"")
+        if data_bytes > bounds.BATCH_DATA_BYTES_MAX:
+            raise LimitExceeded(f"the records of one call may take {bounds.BATCH_DATA_BYTES_MAX >> 20} MiB")
+    if changed:
+        core.emit(events.RecordsSet(space, changed))
+
+
+def records(core: Core, space: str) -> dict[str, Any]:
+    return {key: decode_data(value) for key, value in core.ledger.records.get(check_name(space, "space"), {}).items()}

@@ -1,0 +1,208 @@
+"""`submit`. Consecutive asks that differ only in key and data are checked and stored as one run."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import repeat
+from operator import attrgetter
+
+import msgspec
+
+from yunicore.engine.core import Core
+from yunicore.engine.tenants import open_app
+from yunicore.ledger.rows import Account, AppRow, AskRow
+from yunicore.model import bounds, events
+from yunicore.model.bounds import NAME_CHARS_MAX, check_int, check_items, check_name, encode_data
+from yunicore.model.errors import Conflict, InvalidInput, LimitExceeded, show
+from yunicore.model.requests import Ask
+from yunicore.model.terms import Terms, check_terms
+
+_KNOWN_TERMS_MAX = 4_096
+
+_terms_fields = attrgetter("resources", "count", "priority", "gang", "where", "duration_s", "preemptible")
+# Unlike a tuple used as a key, an encoding tells True from 1, and can hold dicts and lists.
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def submit(core: Core, asks: Iterable[Ask]) -> int:
+    batch = _Batch(core)
+    for run, terms in _split_into_runs(core, check_items(asks, "asks")):
+        batch.add(run, terms)
+    return batch.emit()
+
+
+def known_terms(core: Core, ask: Ask, field: str) -> tuple[Terms, int]:
+    """The checked terms and count of an ask. Checking is slow, and most asks are like an earlier one."""
+    signature = _signature(ask)
+    known = core.known_terms.get(signature)
+    if known is None:
+        terms = core.ledger.terms(check_terms(ask, core.ledger.kinds, field))
+        known = terms, check_int(ask.count, f"{field}.count", 1, bounds.UNITS_MAX)
+        if signature:
+            if len(core.known_terms) >= _KNOWN_TERMS_MAX:
+                core.known_terms.clear()
+            core.known_terms[signature] = known
+    return known
+
+
+def _signature(ask: Ask) -> bytes:
+    """Empty for fields that cannot be encoded, which are then checked every time."""
+    try:
+        return _encode(_terms_fields(ask))
+    except (TypeError, OverflowError, UnicodeError, RecursionError):
+        return b""
+
+
+def _split_into_runs(core: Core, asks: list[Ask]) -> list[tuple[events.AskRun, Terms]]:
+    runs: list[tuple[events.AskRun, Terms]] = []
+    run_app, run_signature, data_bytes = "", b"", 0
+    keys: list[str] = []
+    for position, ask in enumerate(asks):
+        if type(ask) is not Ask and not isinstance(ask, Ask):
+            raise InvalidInput(f"asks[{position}] is {show(ask)}; give an Ask")
+        try:
+            signature = _encode(_terms_fields(ask))
+        except (TypeError, OverflowError, UnicodeError, RecursionError):
+            signature = b""
+        if signature != run_signature or not signature or type(ask.app) is not str or ask.app != run_app:
+            terms, count = core.known_terms.get(signature) or known_terms(core, ask, f"asks[{position}]")
+            run_app, run_signature, keys = ask.app, signature, []
+            if type(run_app) is not str or run_app not in core.ledger.apps:
+                run_app = check_name(run_app, f"asks[{position}].app")
+            run = events.AskRun(run_app, terms.spec, count, "counted", keys, None)
+            runs.append((run, terms))
+        key = ask.key
+        if type(key) is not str or not 0 < len(key) <= NAME_CHARS_MAX or not key.isascii():
+            key = check_name(key, f"asks[{position}].key")
+        if ask.data is not None or run.data is not None:
+            data = None if ask.data is None else encode_data(ask.data, f"asks[{position}].data")
+            if run.data is None:
+                run.data = [None] * len(keys)
+            run.data.append(data)
+            data_bytes += len(data or b"")
+            if data_bytes > bounds.BATCH_DATA_BYTES_MAX:
+                raise LimitExceeded(f"the asks of one call may carry {bounds.BATCH_DATA_BYTES_MAX >> 20} MiB of data")
+        keys.append(key)
+    return runs
+
+
+class _Batch:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._runs: list[events.AskRun] = []
+        self._takeovers: list[events.AskRestated] = []
+        # The digests of this call's asks, by application and key.
+        self._digests: dict[str, dict[str, int]] = {}
+        self._units: dict[AppRow, int] = {}
+        self._gangs: dict[tuple[AppRow, str], list[tuple[Terms, int]]] = {}
+
+    def add(self, run: events.AskRun, terms: Terms) -> None:
+        ledger = self._core.ledger
+        if run.data is None:
+            digests = dict.fromkeys(run.keys, terms.ask_digest(run.count, None))
+        else:
+            digests = {key: terms.ask_digest(run.count, data) for key, data in zip(run.keys, run.data)}
+        app = ledger.apps.get(run.app)
+        earlier, ended = self._digests.get(run.app), ledger.ended_keys.by_app.get(run.app)
+        if (
+            len(digests) != len(run.keys)
+            or (app is not None and not app.asks.keys().isdisjoint(run.keys))
+            or (earlier and not earlier.keys().isdisjoint(run.keys))
+            or (ended and not ended.keys().isdisjoint(run.keys))
+        ):
+            self._drop_repeats(run, terms, app, ended or {})
+        elif earlier is None:
+            self._digests[run.app] = digests
+        else:
+            earlier.update(digests)
+        if run.keys:
+            if app is None or app.closing or app.implicit:
+                app = open_app(self._core, run.app)
+            self._runs.append(run)
+            self._count(app, terms, run.keys, run.count)
+
+    def _count(self, app: AppRow, terms: Terms, keys: list[str], units_each: int) -> None:
+        self._units[app] = self._units.get(app, 0) + units_each * len(keys)
+        if terms.spec.gang is not None:
+            for key in keys:
+                self._gangs.setdefault((app, terms.spec.gang.name or key), []).append((terms, units_each))
+
+    def _drop_repeats(self, run: events.AskRun, terms: Terms, app: AppRow | None, ended: Mapping[str, int]) -> None:
+        earlier = self._digests.setdefault(run.app, {})
+        keys, column = [], []
+        for key, data in zip(run.keys, run.data or repeat(None)):
+            digest = terms.ask_digest(run.count, data)
+            ask = None if app is None else app.asks.get(key)
+            if key in earlier:
+                known, where = earlier[key], "earlier in this call"
+            elif ask is not None and ask.mode == "adopted":
+                self._take_over(ask, terms, run.count, data, digest)
+                known = earlier[key] = digest
+            elif ask is not None:
+                known, where = (-1, "by a target") if ask.mode == "target" else (ask.digest, "by a pending or live ask")
+            elif key in ended:
+                known, where = ended[key], "by an ask that has ended"
+            else:
+                known = earlier[key] = digest
+                keys.append(key)
+                column.append(data)
+            if known != digest:
+                raise Conflict(
+                    f"key {show(key)} of {show(run.app)} is used {where}, with other content; choose a new key"
+                )
+        run.keys, run.data = keys, run.data and column
+
+    def _take_over(self, ask: AskRow, terms: Terms, count: int, data: bytes | None, digest: int) -> None:
+        """The owner states an ask that was known only from its survivors. They count towards it."""
+        open_app(self._core, ask.app.id)
+        require_same_resources(self._core, ask, terms)
+        pending = max(0, count - ask.count + ask.pending)
+        self._takeovers.append(events.AskRestated(ask.serial, terms.spec, count, "counted", pending, data, digest))
+        self._count(ask.app, terms, [ask.key], max(0, pending - ask.pending))
+
+    def emit(self) -> int:
+        for (app, name), members in self._gangs.items():
+            check_gang(app, name, members)
+        check_pending(self._units)
+        for takeover in self._takeovers:
+            self._core.emit(takeover)
+        if self._runs:
+            self._core.emit(events.AsksAdded(self._runs))
+        return len(self._takeovers) + sum([len(run.keys) for run in self._runs])
+
+
+def require_same_resources(core: Core, ask: AskRow, terms: Terms) -> None:
+    if terms.shape is not ask.terms.shape:
+        has = core.ledger.kinds.describe(ask.terms.spec.stored)
+        raise Conflict(f"key {show(ask.key)} of {show(ask.app.id)} is in use for units of {has}; choose a new key")
+
+
+def check_gang(app: AppRow, name: str, members: list[tuple[Terms, int]]) -> None:
+    gang = f"gang {show(name)} of {show(app.id)}"
+    if name in app.gangs:
+        raise Conflict(f"{gang} exists; all members of a gang go in one call, so choose a new name")
+    if len({terms.spec.gang and terms.spec.gang.same for terms, _ in members}) > 1:
+        raise InvalidInput(f"the members of {gang} disagree on `same`; give each the same Gang")
+    if sum(units for _, units in members) > bounds.GANG_UNITS_MAX:
+        raise LimitExceeded(f"{gang} has more than {bounds.GANG_UNITS_MAX:,} units, which is the limit")
+    total: Counter[str] = Counter()
+    for terms, units in members:
+        total.update({kind: amount * units for kind, amount in terms.spec.stored})
+    for kind, amount in total.items():
+        if amount > bounds.AMOUNT_MAX:
+            raise LimitExceeded(f"{gang} asks for more {kind} than any cluster can have")
+
+
+def check_pending(units: Mapping[AppRow, int]) -> None:
+    added: dict[Account, int] = {}
+    for app, count in units.items():
+        for account in app.accounts:
+            if account.cap is not None and account.cap.pending is not None and count > 0:
+                added[account] = added.get(account, 0) + count
+    for account, count in added.items():
+        assert account.cap is not None
+        require_pending_room(account.label, account.cap.pending, account.pending, count)
+
+
+def require_pending_room(who: str, most: int | None, pending: int, added: int) -> None:
+    if most is not None and pending + added > most:
+        raise LimitExceeded(f"{who} may have {most:,} units pending, has {pending:,}, and was given {added:,} more")

@@ -1,0 +1,141 @@
+"""Books work that is already running on a node. It is taken as it is: no limit or lack of room can refuse it."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from yunicore.engine.core import Core
+from yunicore.engine.tenants import open_app
+from yunicore.ledger.ended_keys import SURVIVORS
+from yunicore.model import bounds, events
+from yunicore.model.bounds import check_int, check_items, check_mapping, check_name, check_names, data_column
+from yunicore.model.errors import Conflict, InvalidInput, show
+from yunicore.model.events import DeviceNames
+from yunicore.model.requests import Survivor
+from yunicore.model.resources import WHOLE_DEVICE, Stored
+from yunicore.model.terms import TermsSpec
+from yunicore.model.views import Allocation
+
+
+class Bookings:
+    """Checked survivors of one node, ready to emit."""
+
+    def __init__(self, node: str) -> None:
+        self.node = node
+        self.used: Counter[str] = Counter()
+        # Each booking with the (app, key) of its ask, whose serial may not exist yet.
+        self.bookings: list[tuple[events.Booking, tuple[str, str] | None]] = []
+        self.new_asks: dict[tuple[str, str], events.AskRun] = {}
+
+    def emit(self, core: Core) -> None:
+        if not self.bookings:
+            return
+        ledger = core.ledger
+        counts = Counter(owner for _, owner in self.bookings if owner and owner not in self.new_asks)
+        for (app, key), count in counts.items():
+            ask = ledger.apps[app].asks[key]
+            if ask.mode == "adopted":
+                total, pending = ask.count + count, ask.pending + count
+                digest = ask.terms.ask_digest(total, ask.data)
+                core.emit(events.AskRestated(ask.serial, ask.terms.spec, total, "adopted", pending, ask.data, digest))
+        if self.new_asks:
+            core.emit(events.AsksAdded(list(self.new_asks.values())))
+        for booking, owner in self.bookings:
+            booking.ask = None if owner is None else ledger.apps[owner[0]].asks[owner[1]].serial
+        core.emit(events.SurvivorsBooked(ledger.nodes[self.node].serial, [booking for booking, _ in self.bookings]))
+
+
+def check(core: Core, node: events.NodeSet, running: Iterable[Survivor | Allocation]) -> Bookings:
+    result = Bookings(node.id)
+    row = core.ledger.nodes.get(node.id)
+    device_used = Counter({} if row is None else row.device_used)
+    ids = set()
+    # Those that name their devices go first, so that the others are given what is left.
+    for position, survivor in sorted(enumerate(check_items(running, "running")), key=_names_no_devices):
+        field = f"running[{position}]"
+        if not isinstance(survivor, Survivor | Allocation):
+            raise InvalidInput(f"{field} is {show(survivor)}; give a Survivor or an Allocation")
+        id = check_name(survivor.id, f"{field}.id")
+        if id in ids:
+            raise InvalidInput(f"{field}.id is {show(id)}, which is listed twice")
+        ids.add(id)
+        stored = core.ledger.kinds.parse_request(survivor.resources, f"{field}.resources")
+        if not _is_new(core, id, stored, node.id, is_repeat=row is not None):
+            continue
+        index = (
+            None if survivor.index is None else check_int(survivor.index, f"{field}.index", 0, bounds.BATCH_ITEMS_MAX)
+        )
+        devices = _check_devices(core, survivor, stored, node, device_used, f"{field}.devices")
+        owner = _check_owner(core, survivor, stored, result, field) if survivor.app else None
+        result.bookings.append((events.Booking(id, None, index, stored, devices), owner))
+        result.used.update(dict(stored))
+    return result
+
+
+def _names_no_devices(item: tuple[int, object]) -> bool:
+    return not getattr(item[1], "devices", None)
+
+
+def _is_new(core: Core, id: str, stored: Stored, node: str, *, is_repeat: bool) -> bool:
+    ledger = core.ledger
+    live = ledger.allocations.get(id)
+    if live is not None:
+        if live.node.id != node or live.shape.amounts != ledger.kinds.shape(stored).amounts:
+            raise Conflict(f"allocation {show(id)} is booked on {show(live.node.id)} with {dict(live.shape.amounts)}")
+        return False
+    number, _, epoch = id.partition("-")
+    if not (id in ledger.ended_keys.by_app.get(SURVIVORS, ()) or (number.isdigit() and epoch in ledger.epochs)):
+        return True
+    if not is_repeat:
+        raise Conflict(
+            f"allocation {show(id)} has ended, and ended is final; stop that work, or book it under a new id"
+        )
+    return False
+
+
+def _check_devices(
+    core: Core,
+    survivor: Survivor | Allocation,
+    stored: Stored,
+    node: events.NodeSet,
+    device_used: Counter[tuple[str, str]],
+    field: str,
+) -> DeviceNames:
+    named = check_mapping(survivor.devices, field, bounds.RESOURCE_KINDS_MAX)
+    devices = {}
+    for kind, amount in core.ledger.kinds.shape(stored).devices:
+        count, present = -(-amount // WHOLE_DEVICE), node.devices.get(kind, ())
+        if kind in named:
+            names = check_names(named[kind], f"{field}[{kind!r}]")
+        else:
+            names = sorted(present, key=lambda name: device_used[kind, name])[:count]
+        if len(names) != count or not set(names) <= set(present):
+            raise InvalidInput(f"{field}[{kind!r}] must name {count} of the node's devices, {show(list(present))}")
+        devices[kind] = tuple(names)
+        device_used.update(dict.fromkeys([(kind, name) for name in names], min(amount, WHOLE_DEVICE)))
+    if extra := [kind for kind in named if kind not in devices and named[kind]]:
+        raise InvalidInput(f"{field} names {show(extra[0])} devices, but its resources have none")
+    return devices
+
+
+def _check_owner(
+    core: Core, survivor: Survivor | Allocation, stored: Stored, result: Bookings, field: str
+) -> tuple[str, str]:
+    app = open_app(core, survivor.app or "")
+    key = check_name(survivor.key or survivor.id, f"{field}.key")
+    if key in core.ledger.ended_keys.by_app.get(app.id, ()):
+        raise Conflict(
+            f"{field}: ask {show(key)} of {show(app.id)} has ended; stop that work, or book it under a new key"
+        )
+    if key in app.asks:
+        asked = app.asks[key].terms.spec.stored
+    else:
+        data = data_column(survivor.data, f"{field}.data")
+        run = result.new_asks.setdefault(
+            (app.id, key), events.AskRun(app.id, TermsSpec(stored), 0, "adopted", [key], data)
+        )
+        run.count += 1
+        asked = run.terms.stored
+    if asked != stored:
+        wanted = core.ledger.kinds.describe(asked)
+        raise Conflict(f"{field}.resources differ from those of ask {show(key)}, {wanted}; book it under another key")
+    return app.id, key
