@@ -1,0 +1,1 @@
+"""Where events are kept: the stored format, the stores, and recovery."""

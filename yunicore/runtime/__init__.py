@@ -1,0 +1,1 @@
+"""The asynchronous shell around the engine: one writer task, group commit, subscriptions and `acquire`."""

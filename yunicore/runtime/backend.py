@@ -1,0 +1,68 @@
+"""The two things that anyio does not give: a cheap wake-up, and a task that outlives the scope that started it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, Protocol
+
+import anyio
+
+
+class Signal(Protocol):
+    """Set once, awaited by one task."""
+
+    def set(self) -> None: ...
+
+    def wait(self) -> Awaitable[object]: ...
+
+
+class _FutureSignal:
+    """A quarter of the cost of an `anyio.Event`, and every call to the scheduler needs one."""
+
+    __slots__ = ("_future",)
+
+    def __init__(self, future: "asyncio.Future[None]") -> None:
+        self._future = future
+
+    def set(self) -> None:
+        if not self._future.done():
+            self._future.set_result(None)
+
+    def wait(self) -> Awaitable[object]:
+        return self._future
+
+
+class Backend:
+    """The event loop that is running when this is made."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop() if anyio.get_cancelled_exc_class() is asyncio.CancelledError else None
+        self._task: object = None
+
+    def signal(self) -> Signal:
+        return anyio.Event() if self._loop is None else _FutureSignal(self._loop.create_future())
+
+    def spawn(self, main: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Run `main`, which must not raise, outside the host's scopes.
+
+        A task group around the host's code would wrap its errors in groups, cancel it when the writer fails, and
+        insist on being entered and left by one task.
+        """
+        if self._loop is not None:
+            self._task = self._loop.create_task(main(), name="yunicore writer")
+        else:
+            import trio
+
+            self._task = trio.lowlevel.spawn_system_task(main, name="yunicore writer")
+
+
+async def wait_despite_cancellation(event: anyio.Event) -> None:
+    """A shield stops only anyio's cancellation. asyncio's own goes through it, and is put off here."""
+    cancellation: BaseException | None = None
+    while not event.is_set():
+        try:
+            with anyio.CancelScope(shield=True):
+                await event.wait()
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation is not None:
+        raise cancellation

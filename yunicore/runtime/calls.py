@@ -1,0 +1,37 @@
+"""A caller's place in the writer's inbox, and what one turn of the writer has to tell the world."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from yunicore.journal.store import Frame
+from yunicore.model.views import Event
+from yunicore.runtime.backend import Signal
+
+# What a call's function returns to say that its answer comes in a later turn.
+LATER: Any = object()
+
+
+class Call:
+    __slots__ = ("error", "function", "result", "signal", "weight")
+
+    def __init__(self, function: Callable[[], Any], signal: Signal | None, weight: int = 1) -> None:
+        # None once it has run, or its caller has given up.
+        self.function: Callable[[], Any] | None = function
+        self.signal = signal
+        self.weight = weight
+        self.result: Any = None
+        self.error: BaseException | None = None
+
+    def answer(self) -> None:
+        if self.signal is not None:
+            self.signal.set()
+
+
+class Turn(NamedTuple):
+    """Nothing in it may be seen before its frame, and every earlier one, is durable."""
+
+    frame: Frame | None
+    answered: list[Call]
+    events: list[Event]
+    # The state after this turn, if a snapshot is due.
+    snapshot: Iterator[bytes] | None = None

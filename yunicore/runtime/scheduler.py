@@ -1,0 +1,340 @@
+"""`Scheduler`: the engine behind one writer task, with a journal and a clock."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from types import TracebackType
+from typing import Any, Self, TypeVar
+
+from yunicore.engine.engine import Engine
+from yunicore.journal.locate import JournalLocation, store_at
+from yunicore.model.bounds import NS_PER_S, check_flag, check_items, check_seconds
+from yunicore.model.config import DEFAULT_USER, Config
+from yunicore.model.errors import InvalidInput, SchedulerStopped, show
+from yunicore.model.policies import Policies
+from yunicore.model.requests import Ask, NodeResources, Survivor, Where
+from yunicore.model.resources import Quantity
+from yunicore.model.views import (
+    Allocation,
+    AppInfo,
+    AskInfo,
+    Demand,
+    Ended,
+    Explanation,
+    NodeInfo,
+    QueueInfo,
+    Reconciliation,
+    Revoked,
+)
+from yunicore.runtime.acquire import Acquire
+from yunicore.runtime.calls import Call
+from yunicore.runtime.clock import ManualClock
+from yunicore.runtime.subscription import Subscription, unsubscribe
+from yunicore.runtime.writer import Writer
+
+_Result = TypeVar("_Result")
+
+
+class Scheduler:
+    """Decides who gets which resources on which node. Use it in `async with`, from one event loop.
+
+    Opening replays `journal` (a SQLite path, a `MemoryJournal`, or None to keep nothing), then applies `config` as
+    a reload; None keeps the journal's. While `paused`, nothing is granted. Every call returns only once all that it
+    saw is durable, changes everything or nothing, and is safe to repeat after a cancellation or timeout.
+
+    Methods that `Engine` has too mean the same here.
+    """
+
+    def __init__(
+        self,
+        config: Config | None = None,
+        *,
+        journal: JournalLocation | None = None,
+        paused: bool = False,
+        clock: ManualClock | None = None,
+        policies: Policies | None = None,
+    ) -> None:
+        if clock is not None and not isinstance(clock, ManualClock):
+            raise InvalidInput(f"clock is {show(clock)}; give a ManualClock, or None for real time")
+        self._opening = config, policies, check_flag(paused, "paused")
+        self._store = None if journal is None else store_at(journal)
+        self._clock = clock
+        self._is_used = False
+        self._running: Writer | None = None
+
+    async def __aenter__(self) -> Self:
+        if self._is_used:
+            raise InvalidInput("a Scheduler opens once; make a new one on the same journal")
+        self._is_used = True
+        writer = Writer(self._store, self._clock)
+        await writer.start(*self._opening)
+        self._running, self._hosted = writer, Engine._hosted_on(writer.core)
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await self._writer.close()
+
+    @property
+    def _writer(self) -> Writer:
+        if self._running is None:
+            raise SchedulerStopped("the scheduler is not open; use it in `async with Scheduler(...) as scheduler`")
+        return self._running
+
+    async def _call(self, method: Callable[..., _Result], *args: Any, **kwargs: Any) -> _Result:
+        return await self._writer.call(partial(method, self._hosted, *args, **kwargs))
+
+    async def _bulk(self, method: Callable[..., _Result], field: str, items: Iterable[Any], **kwargs: Any) -> _Result:
+        copied = check_items(items, field)
+        return await self._writer.call(partial(method, self._hosted, **{field: copied}, **kwargs), len(copied))
+
+    # The scheduler itself
+
+    @property
+    def now(self) -> float:
+        """Seconds that the scheduler has been running, over all its restarts. Deadlines are on this clock."""
+        return self._writer.now_ns() / NS_PER_S
+
+    async def wait_closed(self) -> None:
+        """Return when the scheduler is closed. If it stops by failing, raise `SchedulerStopped`."""
+        await self._writer.closed.wait()
+        if self._writer.failure is not None:
+            raise self._writer.stopped()
+
+    async def pause(self) -> None:
+        """Grant nothing until `resume`. Not journaled: each opening says for itself whether it is paused."""
+        await self._writer.call(partial(setattr, self._writer.core, "paused", True))
+
+    async def resume(self) -> None:
+        await self._writer.call(partial(setattr, self._writer.core, "paused", False))
+
+    async def settle(self) -> None:
+        """Return when nothing more can be granted now."""
+        await self._writer.settle()
+
+    async def run(self, function: Callable[[Engine], _Result]) -> _Result:
+        """Run a synchronous function on the writer, so that nothing comes between its reads and its commands.
+
+        It is isolated, not atomic: if it raises, its earlier commands stand. Send its messages once this returns.
+        """
+        if not callable(function) or inspect.iscoroutinefunction(function):
+            raise InvalidInput(f"function is {show(function)}; give a synchronous function of the engine")
+        return await self._call(function)
+
+    def acquire(
+        self,
+        resources: Mapping[str, Quantity],
+        *,
+        queue: str | None = None,
+        user: str = DEFAULT_USER,
+        groups: Sequence[str] = (),
+        priority: int = 0,
+        timeout: float | None = None,
+        where: Where | None = None,
+        duration_s: float | None = None,
+        preemptible: bool = False,
+        data: Any = None,
+    ) -> AbstractAsyncContextManager[Allocation]:
+        """Hold one unit for the body of an `async with`, and give it back however the body ends.
+
+        `timeout` bounds only the wait, and raises `AcquireTimeout`. The body is never cancelled: a `preemptible`
+        holder awaits `wait_revoked`. It must stop its own threads and processes before it leaves.
+        """
+        request = Ask(
+            "", "", resources, priority=priority, where=where, duration_s=duration_s, preemptible=preemptible, data=data
+        )
+        timeout_ns = None if timeout is None else check_seconds(timeout, "timeout")
+        return Acquire(self._writer, request, queue, user, groups, timeout_ns)
+
+    async def wait_revoked(self, id: str) -> Revoked | Ended:
+        """Wait until this allocation is revoked or has ended. If it had ended before, the event lists nothing."""
+        writer = self._writer
+        call: Call = Call(lambda: writer.waiters.watch(id, call), writer.backend.signal())
+        try:
+            event: Revoked | Ended = await writer.send(call)
+        finally:
+            writer.waiters.stop_watching(id, call)
+        return event
+
+    def subscribe(self, name: str | None = None) -> Subscription:
+        """Events from now on or, under a `name`, at least once from its last `ack`, across restarts.
+
+        A new name first gets what is live. To a named subscriber, `Granted` and `Revoked` omit what has since ended.
+        """
+        return Subscription(self._writer, name)
+
+    async def unsubscribe(self, name: str) -> None:
+        """Forget a subscriber's name, and the events kept for it."""
+        await self._writer.call(partial(unsubscribe, self._writer, name))
+
+    # Commands
+
+    async def configure(self, config: Config) -> None:
+        """Replace the config, whole or not at all. Lowered limits end nothing; removed queues drain."""
+        await self._call(Engine.configure, config)
+
+    async def add_node(
+        self,
+        id: str,
+        resources: NodeResources,
+        *,
+        labels: Mapping[str, str] | None = None,
+        running: Iterable[Survivor | Allocation] = (),
+    ) -> None:
+        """Register a node, and in the same step book what is already `running` on it."""
+        await self._bulk(Engine.add_node, "running", running, id=id, resources=resources, labels=labels)
+
+    async def update_node(
+        self,
+        id: str,
+        resources: NodeResources | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        draining: bool | None = None,
+        withdrawn: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        """Replace whatever is given. Allocations stay, even on a `withdrawn` device or above a lower capacity."""
+        await self._call(Engine.update_node, id, resources, labels=labels, draining=draining, withdrawn=withdrawn)
+
+    async def remove_node(self, id: str, *, requeue: bool = False) -> None:
+        """Remove a node, and end its allocations as "lost"."""
+        await self._call(Engine.remove_node, id, requeue=requeue)
+
+    async def reconcile(self, node: str, running: Iterable[str | Survivor | Allocation]) -> Reconciliation:
+        """Compare a node's report with the books, changing nothing. Grants not yet started are never `missing`."""
+        return await self._bulk(Engine.reconcile, "running", running, node=node)
+
+    async def add_app(
+        self, id: str, *, queue: str | None = None, user: str = DEFAULT_USER, groups: Iterable[str] = ()
+    ) -> str:
+        """Add an application, and return the path of its queue."""
+        return await self._call(Engine.add_app, id, queue=queue, user=user, groups=groups)
+
+    async def move_app(self, id: str, queue: str) -> None:
+        """Move an application with all that it holds. It may take its new queue over a limit; that ends nothing."""
+        await self._call(Engine.move_app, id, queue)
+
+    async def remove_app(self, id: str) -> None:
+        """Withdraw what is pending and revoke what is live. The application goes with its last release."""
+        await self._call(Engine.remove_app, id)
+
+    async def submit(self, asks: Iterable[Ask]) -> int:
+        """Add asks, all or none. Returns how many were new rather than repeats."""
+        return await self._bulk(Engine.submit, "asks", asks)
+
+    async def cancel(self, app: str, keys: Iterable[str]) -> None:
+        """Withdraw what these asks have pending, and revoke what they have live. A gang is cancelled whole."""
+        await self._bulk(Engine.cancel, "keys", keys, app=app)
+
+    async def set_target(
+        self,
+        app: str,
+        key: str,
+        resources: Mapping[str, Quantity],
+        n: int,
+        *,
+        priority: int = 0,
+        where: Where | None = None,
+        preemptible: bool = True,
+        data: Any = None,
+    ) -> None:
+        """Keep `n` units pending or live. An ended unit is replaced; lowering drops pending units, then revokes."""
+        await self._call(
+            Engine.set_target,
+            app,
+            key,
+            resources,
+            n,
+            priority=priority,
+            where=where,
+            preemptible=preemptible,
+            data=data,
+        )
+
+    async def set_priority(self, app: str, key: str, priority: int) -> None:
+        """Change the priority of an ask, or of its whole gang."""
+        await self._call(Engine.set_priority, app, key, priority)
+
+    async def started(self, ids: Iterable[str]) -> list[str]:
+        """Mark grants as running. Returns the ids that have already ended: stop that work."""
+        return await self._bulk(Engine.started, "ids", ids)
+
+    async def release(self, ids: Iterable[str], *, requeue: bool = False, reason: str | None = None) -> None:
+        """End allocations. With `requeue`, each unit is pending again, in its old place and with its old index."""
+        await self._bulk(Engine.release, "ids", ids, requeue=requeue, reason=reason)
+
+    async def revoke(self, ids: Iterable[str], *, reason: str = "revoked", grace_s: float | None = None) -> None:
+        """Tell the holders to stop. The allocations stay charged until they are released."""
+        await self._bulk(Engine.revoke, "ids", ids, reason=reason, grace_s=grace_s)
+
+    async def renew(
+        self, *, apps: Iterable[str] = (), nodes: Iterable[str] = (), allocations: Iterable[str] = ()
+    ) -> list[str]:
+        """Start their timeouts afresh. Returns those that are gone: they are not brought back."""
+        return await self._call(Engine.renew, apps=apps, nodes=nodes, allocations=allocations)
+
+    # Reading
+
+    async def allocations(
+        self,
+        *,
+        app: str | None = None,
+        node: str | None = None,
+        queue: str | None = None,
+        user: str | None = None,
+        after: Allocation | str | None = None,
+        limit: int | None = None,
+    ) -> list[Allocation]:
+        """Live allocations. For the next page, give the last one (or its id) as `after`."""
+        return await self._call(
+            Engine.allocations, app=app, node=node, queue=queue, user=user, after=after, limit=limit
+        )
+
+    async def asks(
+        self,
+        *,
+        app: str | None = None,
+        queue: str | None = None,
+        user: str | None = None,
+        after: AskInfo | int | None = None,
+        limit: int | None = None,
+    ) -> list[AskInfo]:
+        """Asks with pending or live units, oldest first. For the next page, `after` is the last or its serial."""
+        return await self._call(Engine.asks, app=app, queue=queue, user=user, after=after, limit=limit)
+
+    async def apps(self, *, queue: str | None = None, user: str | None = None) -> list[AppInfo]:
+        """Applications, oldest first."""
+        return await self._call(Engine.apps, queue=queue, user=user)
+
+    async def nodes(self) -> list[NodeInfo]:
+        """Nodes, oldest first."""
+        return await self._call(Engine.nodes)
+
+    async def queues(self) -> list[QueueInfo]:
+        """Queues, each after its parent."""
+        return await self._call(Engine.queues)
+
+    async def usage(
+        self, *, queue: str | None = None, user: str | None = None, node: str | None = None, app: str | None = None
+    ) -> Mapping[str, float]:
+        """What is charged to whatever matches every filter, in cores, devices and bytes. Zeros are left out."""
+        return await self._call(Engine.usage, queue=queue, user=user, node=node, app=app)
+
+    async def explain(self, app: str, key: str) -> Explanation:
+        """Why an ask waits."""
+        return await self._call(Engine.explain, app, key)
+
+    async def dry_run(self, ask: Ask) -> Explanation:
+        """What `explain` would say of this ask if it were submitted now."""
+        return await self._call(Engine.dry_run, ask)
+
+    async def demand(self) -> list[Demand]:
+        """The pending work that more nodes would help, once what fits has been granted."""
+        await self.settle()
+        return await self._call(Engine.demand)
+
+    async def audit(self) -> None:
+        """Recompute every total from the rows. A difference raises `InvariantBroken` and stops the scheduler."""
+        await self._call(Engine.audit)

@@ -1,0 +1,165 @@
+"""One subscriber's stream of events."""
+
+from collections import deque
+from functools import partial
+from types import TracebackType
+from typing import Self
+
+import msgspec
+
+from yunicore.engine.core import Core
+from yunicore.ledger.apply import live_state
+from yunicore.model import events as journal_events
+from yunicore.model.bounds import check_name
+from yunicore.model.errors import Conflict, ConsumerLagged, InvalidInput, show
+from yunicore.model.views import Ended, Event, Granted, Revoked
+from yunicore.runtime.backend import Signal
+from yunicore.runtime.writer import Writer
+
+
+class Subscription:
+    """An async iterator of `Granted`, `Revoked` and `Ended`, made by `Scheduler.subscribe`. Use it in `async with`.
+
+    It ends when the scheduler is closed, and raises `SchedulerStopped` if the scheduler fails. After
+    `ConsumerLagged`, iterate again (or subscribe again under the same name) to go on from what is live.
+    """
+
+    def __init__(self, writer: Writer, name: str | None) -> None:
+        self._writer = writer
+        self._name = None if name is None else check_name(name, "name")
+        self._buffer: deque[Event] = deque()
+        self._buffered = 0
+        # Events up to this one are in the buffer already, or are from before the subscription. None: not listening.
+        self._after_seq: int | None = None
+        self._has_lagged = False
+        self._owes_lag_error = False
+        self._is_open = False
+        self._wake: Signal | None = None
+
+    async def __aenter__(self) -> Self:
+        listeners = self._writer.listeners
+        if (self._name or self) in listeners:
+            raise Conflict(f"{show(self._name)} already has a subscriber; each name has one at a time")
+        listeners[self._name or self] = self._receive
+        self._is_open = True
+        try:
+            await self._writer.call(partial(self._attach, restart=False))
+        except BaseException:
+            self._close()
+            raise
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._close()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        writer = self._writer
+        if not self._is_open and self._after_seq is None:
+            raise InvalidInput("a subscription is read inside `async with scheduler.subscribe(...) as events`")
+        while self._is_open:
+            if self._has_lagged:
+                await writer.call(partial(self._attach, restart=True))
+            if self._owes_lag_error:
+                await writer.call(lambda: None)  # A cancelled read may have left the restart uncommitted.
+                self._owes_lag_error = False
+                raise ConsumerLagged("this subscriber fell too far behind; it goes on from what is live now")
+            while self._buffer:
+                event = self._buffer.popleft()
+                self._buffered -= len(event.allocations)
+                if (event := self._without_ended(event)).allocations:
+                    return event
+            if writer.closed.is_set():
+                if writer.failure is not None:
+                    raise writer.stopped()
+                break
+            if self._wake is not None:
+                raise InvalidInput("a subscription is read by one task at a time")
+            self._wake = writer.backend.signal()
+            try:
+                await self._wake.wait()
+            finally:
+                self._wake = None
+        raise StopAsyncIteration
+
+    async def ack(self, event: Event) -> None:
+        """Confirm this event and all before it: a named subscriber will not be given them again."""
+        if not isinstance(event, Granted | Revoked | Ended):
+            raise InvalidInput(f"event is {show(event)}; give one that this subscription yielded")
+        if self._name is not None:
+            await self._writer.call(partial(_acknowledge, self._writer.core, self._name, event.seq))
+
+    def _close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            del self._writer.listeners[self._name or self]
+            self._buffer.clear()
+            self._rouse()
+
+    def _rouse(self) -> None:
+        if self._wake is not None:
+            self._wake.set()
+
+    def _attach(self, *, restart: bool) -> None:
+        """Runs on the writer."""
+        core, name = self._writer.core, self._name
+        feed = core.ledger.feed
+        if name is None:
+            first = [build(feed.seq) for _, build in live_state(core.ledger)] if restart else []
+        else:
+            cursor = feed.cursors.get(name)
+            if cursor is not None and cursor.lagged and not restart:
+                self._has_lagged = True
+                return
+            if cursor is None or restart:
+                core.emit(journal_events.CursorStarted(name))
+            first = feed.unacknowledged(name)
+        self._buffer = deque(first)
+        # What it starts with does not count as lag: that could be more than the limit.
+        self._buffered = 0
+        self._after_seq, feed.listening = feed.seq, True
+        self._has_lagged, self._owes_lag_error = False, restart
+
+    def _receive(self, events: list[Event]) -> None:
+        if self._after_seq is not None and not self._has_lagged:
+            for event in events:
+                if event.seq > self._after_seq:
+                    self._buffer.append(event)
+                    self._buffered = max(0, self._buffered) + len(event.allocations)
+            ledger = self._writer.core.ledger
+            if self._name is None:
+                self._has_lagged = self._buffered > ledger.config.retention.consumer_lag
+            else:
+                self._has_lagged = ledger.feed.cursors[self._name].lagged
+            if self._has_lagged:
+                self._buffer.clear()
+        self._rouse()
+
+    def _without_ended(self, event: Event) -> Event:
+        """A launcher must not start what is already over. It still gets the `Ended` event."""
+        if self._name is None or type(event) is Ended:
+            return event
+        live = self._writer.core.ledger.allocations
+        kept = [allocation for allocation in event.allocations if allocation.id in live]
+        return event if len(kept) == len(event.allocations) else msgspec.structs.replace(event, allocations=tuple(kept))
+
+
+def _acknowledge(core: Core, name: str, seq: int) -> None:
+    feed = core.ledger.feed
+    if type(seq) is not int or seq > feed.seq:
+        raise InvalidInput(f"event {show(seq)} has not happened here; give one that this subscription yielded")
+    cursor = feed.cursors.get(name)
+    if cursor is not None and not cursor.lagged and seq > cursor.acked_seq:
+        core.emit(journal_events.CursorMoved(name, seq))
+
+
+def unsubscribe(writer: Writer, name: str) -> None:
+    """Runs on the writer."""
+    if check_name(name, "name") in writer.listeners:
+        raise Conflict(f"{show(name)} has a subscriber; leave that subscription first")
+    if name in writer.core.ledger.feed.cursors:
+        writer.core.emit(journal_events.CursorDropped(name))

@@ -1,0 +1,308 @@
+"""The one task that touches the ledger.
+
+Each *turn* is synchronous: it runs some calls, goes on with the pass, and hands the result to the committer. A turn
+is bounded by count, so that the host's event loop keeps breathing.
+"""
+
+import logging
+import math
+import secrets
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import anyio
+import anyio.lowlevel
+
+from yunicore.engine import upkeep
+from yunicore.engine.core import Core
+from yunicore.journal.store import Store
+from yunicore.ledger.state import Ledger
+from yunicore.model import events
+from yunicore.model.bounds import NS_PER_S
+from yunicore.model.config import Config
+from yunicore.model.errors import SchedulerStopped
+from yunicore.model.policies import Policies
+from yunicore.model.views import Event
+from yunicore.runtime.backend import Backend, Signal, wait_despite_cancellation
+from yunicore.runtime.calls import LATER, Call, Turn
+from yunicore.runtime.clock import ManualClock
+from yunicore.runtime.committer import Committer
+from yunicore.runtime.waiters import Waiters
+
+# A call weighs as many items as it has, and at least this, which is what its trip costs in items.
+_CALL_WEIGHT = 12
+_WEIGHT_PER_TURN = 2_500
+_GRANTS_PER_TURN = 2_500
+
+_Result = TypeVar("_Result")
+_log = logging.getLogger("yunicore")
+
+
+class Writer:
+    core: Core
+    waiters: Waiters
+
+    def __init__(self, store: Store | None, clock: ManualClock | None) -> None:
+        self.backend = Backend()
+        self.failure: BaseException | None = None
+        self.is_closing = False
+        self.closed = anyio.Event()
+        # Each is given the events of every committed turn, and an empty list when the writer has stopped.
+        self.listeners: dict[object, Callable[[list[Event]], None]] = {}
+        self._clock = clock
+        self._read_clock: Callable[[], int] = time.monotonic_ns if clock is None else lambda: clock._now_ns
+        self._clock_offset_ns = 0
+        self._committer = None if store is None else Committer(store, self.backend, self._publish)
+        self._inbox: deque[Call] = deque()
+        self._abandoned = 0
+        self._answered: list[Call] = []
+        self._settling: list[Call] = []
+        self._wake: Signal | None = None
+        self._alarm = anyio.CancelScope()
+        self._alarm_ns: int | None = None
+        self._is_held_back = False
+
+    def now_ns(self) -> int:
+        """Goes on from the journal's last event, so downtime does not count."""
+        return self._read_clock() + self._clock_offset_ns
+
+    # For callers
+
+    async def start(self, config: Config | None, policies: Policies | None, paused: bool) -> None:
+        self.backend.spawn(partial(self._live, config, policies, paused))
+        try:
+            await self.call(lambda: None)
+        except BaseException as error:
+            await self.close()
+            if isinstance(error, SchedulerStopped) and isinstance(self.failure, Exception):
+                raise self.failure from self.failure.__cause__
+            raise
+
+    async def close(self) -> None:
+        self.is_closing = True
+        self.rouse()
+        await wait_despite_cancellation(self.closed)
+
+    async def call(self, function: Callable[[], _Result], weight: int = 1) -> _Result:
+        result: _Result = await self.send(Call(function, self.backend.signal(), weight))
+        return result
+
+    async def send(self, call: Call) -> Any:
+        if self.is_closing:
+            raise self.stopped()
+        self._inbox.append(call)
+        self.rouse()
+        assert call.signal is not None
+        try:
+            await call.signal.wait()
+        except BaseException:
+            self._abandon(call)
+            raise
+        if call.error is not None:
+            try:
+                raise call.error
+            finally:
+                call.error = None  # Breaks the cycle through the traceback.
+        return call.result
+
+    async def settle(self) -> None:
+        def wait_for_the_pass() -> object:
+            self._settling.append(call)
+            return LATER
+
+        await self.send(call := Call(wait_for_the_pass, self.backend.signal()))
+
+    async def catch_up(self) -> int | None:
+        try:
+            await self.settle()
+        except SchedulerStopped:
+            return None
+        deadline_ns = self._next_deadline_ns()
+        return None if deadline_ns is None else deadline_ns - self.now_ns()
+
+    def rouse(self) -> None:
+        if self._wake is not None:
+            self._wake.set()
+            self._wake = None
+
+    def stopped(self) -> SchedulerStopped:
+        why = "is closed" if self.failure is None else f"has stopped: {str(self.failure) or repr(self.failure)}"
+        error = SchedulerStopped(f"the scheduler {why}")
+        error.__cause__ = self.failure
+        return error
+
+    def _abandon(self, call: Call) -> None:
+        """Behind a stuck disk, callers that time out and try again must not fill the inbox."""
+        if call.function is not None:
+            call.function = None
+            self._abandoned += 1
+            if self._abandoned > 1_000 + len(self._inbox) // 2:
+                self._inbox = deque(each for each in self._inbox if each.function is not None)
+                self._abandoned = 0
+
+    # The task
+
+    async def _live(self, config: Config | None, policies: Policies | None, paused: bool) -> None:
+        committer = self._committer
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._serve, config, policies, paused)
+        except BaseException as error:
+            while isinstance(error, BaseExceptionGroup):
+                error = error.exceptions[0]
+            self._fail(error)
+        self.is_closing = True
+        try:
+            if committer is not None:
+                with anyio.CancelScope(shield=True):
+                    await committer.close()
+        except BaseException as error:
+            self._fail(error)
+        if self._clock is not None and self in self._clock._driven:
+            self._clock._driven.remove(self)
+        self._turn_everyone_away()
+        self.closed.set()
+
+    def _fail(self, error: BaseException) -> None:
+        if self.failure is None:
+            self.failure, self.is_closing = error, True
+            if hasattr(self, "waiters") and isinstance(error, Exception):
+                _log.error("the scheduler has stopped", exc_info=error)
+
+    def _turn_everyone_away(self) -> None:
+        calls = [*self._inbox, *self._answered, *self._settling]
+        if hasattr(self, "waiters"):
+            calls += self.waiters.calls()
+        if self._committer is not None:
+            calls += [call for turn in self._committer.uncommitted for call in turn.answered]
+        for call in calls:
+            if call.error is None or call.error is not self.failure:
+                call.error = self.stopped()
+            call.answer()
+        self._inbox.clear()
+        for listener in list(self.listeners.values()):
+            listener([])
+
+    async def _serve(self, config: Config | None, policies: Policies | None, paused: bool) -> None:
+        committer = self._committer
+        ledger = Ledger() if committer is None else await committer.open(lambda: self.is_closing)
+        core = self.core = Core(ledger, policies, recording=committer is not None)
+        core.paused = paused
+        self._clock_offset_ns = ledger.now_ns - self._read_clock()
+        upkeep.take_over(core, config, secrets.token_hex(4))
+        self.waiters = Waiters(core)
+        async with anyio.create_task_group() as commits:
+            if committer is not None:
+                commits.start_soon(committer.run, commits)
+            async with anyio.create_task_group() as timers:
+                if self._clock is None:
+                    timers.start_soon(self._ring)
+                else:
+                    self._clock._driven.append(self)
+                await self._write()
+                timers.cancel_scope.cancel()
+            if committer is not None:
+                committer.finish()
+
+    async def _write(self) -> None:
+        while True:
+            self._is_held_back = self._committer is not None and self._committer.is_behind
+            if not self._is_held_back:
+                is_last = self.is_closing and not self._inbox
+                has_more = self._turn(is_last)
+                if is_last:
+                    return
+                if has_more or self.is_closing:
+                    await anyio.lowlevel.checkpoint()
+                    continue
+            wake = self._wake = self.backend.signal()
+            await wake.wait()
+
+    async def _ring(self) -> None:
+        while True:
+            with self._alarm:
+                await anyio.sleep_forever()
+            self._alarm, self._alarm_ns = anyio.CancelScope(), None
+            self.rouse()
+
+    def _next_deadline_ns(self) -> int | None:
+        deadline_ns, waiter_ns = upkeep.next_deadline_ns(self.core), self.waiters.next_deadline_ns()
+        return waiter_ns if deadline_ns is None else deadline_ns if waiter_ns is None else min(deadline_ns, waiter_ns)
+
+    # One turn
+
+    def _turn(self, is_last: bool) -> bool:
+        """Returns whether another turn should follow at once."""
+        core, waiters, answered = self.core, self.waiters, self._answered
+        feed = core.ledger.feed
+        core.locked = False
+        upkeep.advance(core, self.now_ns())
+        if waiters.left:
+            waiters.give_back()
+        self._run_calls()
+        may_grant = not (core.paused or self.is_closing)
+        if may_grant:
+            core.schedule(_GRANTS_PER_TURN)
+        fresh, feed.fresh = feed.fresh, []
+        if waiters:
+            waiters.notice(fresh, answered)
+            waiters.expire(answered)
+        upkeep.tidy(core)
+        if is_last and core.now_ns != core.ledger.now_ns:
+            core.emit(events.TimePassed(core.now_ns))
+        core.locked = True
+
+        deadline_ns = self._next_deadline_ns()
+        is_busy = (may_grant and core.planner.has_work(core.now_ns)) or (
+            deadline_ns is not None and deadline_ns <= core.now_ns and not self.is_closing
+        )
+        if self._settling and not is_busy and not self.is_closing:
+            answered += self._settling
+            self._settling.clear()
+        if deadline_ns is not None and self._clock is None and deadline_ns < (self._alarm_ns or math.inf):
+            self._alarm_ns = deadline_ns
+            self._alarm.deadline = anyio.current_time() + (deadline_ns - self.now_ns()) / NS_PER_S
+        feed.listening = bool(self.listeners or waiters)
+
+        if self._committer is None:
+            self._publish(Turn(None, answered, fresh))
+        elif core.unsaved or answered:
+            assert core.unsaved is not None
+            self._committer.submit(core.ledger, core.unsaved, answered, fresh)
+            core.unsaved = []
+        self._answered = []
+        return is_busy or bool(self._inbox)
+
+    def _run_calls(self) -> None:
+        core, inbox, answered = self.core, self._inbox, self._answered
+        weight = 0
+        while inbox and weight < _WEIGHT_PER_TURN:
+            call = inbox.popleft()
+            function, call.function = call.function, None
+            if function is None:
+                continue
+            weight += call.weight + _CALL_WEIGHT
+            answered.append(call)
+            try:
+                result = function()
+            except Exception as error:
+                call.error = error
+            else:
+                if result is LATER:
+                    answered.pop()
+                else:
+                    call.result = result
+            if core.failure is not None:
+                raise core.failure
+
+    def _publish(self, turn: Turn) -> None:
+        if turn.events:
+            for listener in list(self.listeners.values()):
+                listener(turn.events)
+        for call in turn.answered:
+            call.answer()
+        if self._is_held_back:
+            self.rouse()
