@@ -1,6 +1,6 @@
 """The pass: take the neediest ask that fits, put it on the best node, repeat.
 
-That plain loop is the meaning; `tests/oracle.py` spells it out. What is here gives the same grants with less work.
+That plain loop is the meaning; `tests/oracle/` spells it out. What is here gives the same grants with less work.
 A pass lasts until nothing more fits, or until the ledger changes by any other hand. It may be cut into many calls.
 """
 
