@@ -6,11 +6,14 @@ A pass lasts until nothing more fits, or until the ledger changes by any other h
 
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from yunicore.ledger.state import Ledger
 from yunicore.model import events
 from yunicore.model.policies import Policies
 from yunicore.model.views import NO_DEVICES
 from yunicore.planning import bulk
+from yunicore.planning.fragmentation import LeastFragmentation
 from yunicore.planning.grants import add_placed, no_grants
 from yunicore.planning.holds import Holds
 from yunicore.planning.nodes import NodeIndex
@@ -37,6 +40,9 @@ class Planner:
         self.ledger = ledger
         self.policies = policies
         self._emit = emit
+        # It outlives rebuilds, and with it what it has learnt.
+        self._fragmentation = LeastFragmentation(ledger)
+        self._learns = False
         self._stamp = 0
         self._settled = False
         self._holders_served = False
@@ -86,6 +92,9 @@ class Planner:
 
     def _rebuild(self, now_ns: int) -> None:
         ledger, policies = self.ledger, self.policies
+        self._learns = policies.node is None and ledger.config.node_order == "least_fragmentation"
+        if self._learns:
+            policies = replace(policies, node=self._fragmentation)
         self.nodes = NodeIndex(ledger)
         self.tree = Tree(ledger, self.nodes, policies.order, now_ns)
         self.placer = Placer(ledger, self.nodes, policies)
@@ -108,6 +117,8 @@ class Planner:
     def run(self, now_ns: int, grants_max: int) -> int:
         """Go on with the pass until it ends or has made `grants_max` grants (a gang may add more). Returns how many."""
         self.sync(now_ns)
+        if self._learns:
+            self._fragmentation.learn()
         granted = 0
         while not self._settled and granted < grants_max:
             if not self._holders_served and self.ledger.holds:
