@@ -12,7 +12,6 @@ from yunicore.model.errors import Conflict, DoesNotFit, InvalidInput, show
 from yunicore.model.requests import Grant
 from yunicore.model.resources import Shape
 from yunicore.model.views import Allocation
-from yunicore.planning.packing import placed_by_node
 from yunicore.planning.space import Space
 
 
@@ -32,14 +31,12 @@ def started(core: Core, ids: Iterable[str]) -> list[str]:
 
 
 def release(core: Core, ids: Iterable[str], requeue: bool, reason: str | None) -> None:
-    reason = (
-        ("requeued" if check_flag(requeue, "requeue") else "released")
-        if reason is None
-        else check_name(reason, "reason")
-    )
+    check_flag(requeue, "requeue")
+    usual_reason = "requeued" if requeue else "released"
+    reason = usual_reason if reason is None else check_name(reason, "reason")
     live = core.ledger.allocations
     if ids := [id for id in _check_ids(ids) if id in live]:
-        core.emit(events.AllocationsEnded(ids, reason, check_flag(requeue, "requeue")))
+        core.emit(events.AllocationsEnded(ids, reason, requeue))
 
 
 def revoke(core: Core, ids: Iterable[str], reason: str, grace_s: float | None) -> None:
@@ -51,16 +48,15 @@ def revoke(core: Core, ids: Iterable[str], reason: str, grace_s: float | None) -
 def renew(core: Core, apps: Iterable[str], nodes: Iterable[str], allocations: Iterable[str]) -> list[str]:
     ledger, watches = core.ledger, core.ledger.watches
     apps, nodes, ids = check_names(apps, "apps"), check_names(nodes, "nodes"), _check_ids(allocations, "allocations")
-    open_apps = [id for id in apps if id in ledger.apps and not ledger.apps[id].closing]
     renewed = events.Renewed(
-        [id for id in open_apps if id in watches.apps.heard_ns],
+        [id for id in apps if id in watches.apps.heard_ns],
         [] if watches.nodes.timeout_ns is None else [id for id in nodes if id in ledger.nodes],
         [id for id in ids if id in watches.starts.heard_ns or id in watches.gang_starts.heard_ns],
     )
     if renewed.apps or renewed.nodes or renewed.allocations:
         core.emit(renewed)
     return [
-        *sorted(set(apps) - set(open_apps), key=apps.index),
+        *[id for id in apps if id not in ledger.apps or ledger.apps[id].closing],
         *[id for id in nodes if id not in ledger.nodes],
         *[id for id in ids if id not in ledger.allocations],
     ]
@@ -68,11 +64,11 @@ def renew(core: Core, apps: Iterable[str], nodes: Iterable[str], allocations: It
 
 def exchange(core: Core, end: Iterable[str], start: Iterable[Grant], reason: str) -> list[Allocation]:
     ledger = core.ledger
-    ids, reason = _check_ids(end, "end"), check_name(reason, "reason")
+    ids, grants, reason = _check_ids(end, "end"), check_items(start, "start"), check_name(reason, "reason")
     if gone := [id for id in ids if id not in ledger.allocations]:
         raise Conflict(f"allocation {show(gone[0])} has ended, so it cannot be exchanged")
     trade = _Trade(core, [ledger.allocations[id] for id in ids])
-    for position, grant in enumerate(check_items(start, "start")):
+    for position, grant in enumerate(grants):
         if not isinstance(grant, Grant):
             raise InvalidInput(f"start[{position}] is {show(grant)}; give a Grant")
         trade.add(core.ask(grant.app, grant.key), core.node(grant.node))
@@ -94,7 +90,9 @@ class _Trade:
     def __init__(self, core: Core, ending: list[AllocationRow]) -> None:
         self.grants = events.UnitsGranted([], [], {})
         self._ledger = core.ledger
-        self._ending = ending
+        self._ending = Counter(row.ask for row in ending)
+        self._ids_ending = {row.id for row in ending}
+        self._placed: dict[AskRow, Counter[NodeRow]] = {}
         self._spaces: dict[NodeRow, Space] = {}
         self._units: dict[AskRow, list[NodeRow]] = {}
         self._change: dict[Account, Counter[str]] = {}
@@ -120,14 +118,12 @@ class _Trade:
         unit = f"ask {show(ask.key)} of {show(ask.app.id)}"
         nodes = self._units.setdefault(ask, [])
         nodes.append(node)
-        ending = [row.node for row in self._ending if row.ask is ask]
-        pending = max(0, ask.count - ask.live + len(ending)) if ask.mode == "target" else ask.pending
+        pending = max(0, ask.count - ask.live + self._ending[ask]) if ask.mode == "target" else ask.pending
         if len(nodes) > pending:
             raise Conflict(f"{unit} has only {pending} pending units")
         if node.draining or (spec.selector and spec.selector.objection(node.id, node.labels)):
             raise DoesNotFit(f"{unit} may not use node {show(node.id)}")
-        on_node = placed_by_node(ask, self._ledger)[node] - ending.count(node) + nodes.count(node)
-        if spec.max_per_node is not None and on_node > spec.max_per_node:
+        if spec.max_per_node is not None and self._count_on(ask, node) > spec.max_per_node:
             raise DoesNotFit(f"{unit} may have only {spec.max_per_node} units on node {show(node.id)}")
         if short := self._ledger.kinds.shortfall(space.room(), shape.stored):
             raise DoesNotFit(f"node {show(node.id)} is {self._ledger.kinds.describe(short.items())} short for {unit}")
@@ -138,6 +134,14 @@ class _Trade:
             self.grants.devices[len(self.grants.asks)] = devices
         self.grants.asks.append(ask.serial)
         self.grants.nodes.append(node.serial)
+
+    def _count_on(self, ask: AskRow, node: NodeRow) -> int:
+        """Counts one more unit of `ask` on `node`, and returns how many it will have there."""
+        if ask not in self._placed:
+            staying = [row for row in self._ledger.rows_of(ask) if row.id not in self._ids_ending]
+            self._placed[ask] = Counter(row.node for row in staying)
+        self._placed[ask][node] += 1
+        return self._placed[ask][node]
 
     def check_limits(self) -> None:
         """An account that is over its limit may still trade, as long as that does not add to the excess."""
@@ -155,13 +159,20 @@ class _Trade:
                 raise DoesNotFit(f"{account.label} may run no more than {most_apps} applications")
 
     def check_gangs(self) -> None:
-        for ask in self._units:
+        for ask in {(ask.app, ask.gang_name): ask for ask in self._units}.values():
             gang = ask.terms.spec.gang
             if gang is None:
                 continue
             members = ask.gang_members()
             if any(len(self._units.get(member, ())) != member.pending for member in members):
                 raise Conflict(f"gang {show(ask.gang_name)} of {show(ask.app.id)} must be granted whole")
-            values = {node.labels.get(gang.same or "") for member in members for node in self._units.get(member, ())}
-            if gang.same is not None and (len(values) > 1 or None in values):
+            if gang.same is None:
+                continue
+            nodes = [node for member in members for node in self._units.get(member, ())]
+            values = {node.labels.get(gang.same) for node in nodes}
+            staying = [
+                row.node for each in members for row in self._ledger.rows_of(each) if row.id not in self._ids_ending
+            ]
+            beside = {node.labels[gang.same] for node in staying if gang.same in node.labels}
+            if len(values) > 1 or None in values or (beside and not values <= beside):
                 raise DoesNotFit(f"the nodes of gang {show(ask.gang_name)} must agree on the label {show(gang.same)}")

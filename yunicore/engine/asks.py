@@ -18,7 +18,7 @@ from yunicore.model.terms import check_priority
 
 def cancel(core: Core, app: str, keys: Iterable[str]) -> None:
     keys = check_names(keys, "keys")
-    if isinstance(app, str) and app not in core.ledger.apps and app in core.ledger.ended_keys.by_app:
+    if check_name(app, "app") not in core.ledger.apps and app in core.ledger.ended_keys.by_app:
         return
     known = tenants.require_explicit(core.app(app)).asks
     asks: dict[AskRow, None] = {}
@@ -42,19 +42,23 @@ def set_target(core: Core, request: Ask, n: int) -> None:
     if ask is None:
         check_pending({app: n})
         if n:
-            core.emit(
-                events.AsksAdded([events.AskRun(app.id, terms.spec, n, "target", [key], [data] if data else None)])
-            )
+            column: list[bytes | None] | None = None if data is None else [data]
+            core.emit(events.AsksAdded([events.AskRun(app.id, terms.spec, n, "target", [key], column)]))
         return
 
     require_same_resources(core, ask, terms)
     pending = max(0, n - ask.live)
     check_pending({app: pending - ask.pending})
-    if n < ask.live:
-        kept = [row for row in core.ledger.rows_of(ask) if row.id not in core.ledger.revocations]
-        core.revoke(sorted(kept, key=_value_of_keeping)[n:], "target_lowered")
+    revoke_surplus(core, ask, n, "target_lowered")
     if (ask.terms, ask.count, ask.mode, ask.data) != (terms, n, "target", data):
         core.emit(events.AskRestated(ask.serial, terms.spec, n, "target", pending, data, 0))
+
+
+def revoke_surplus(core: Core, ask: AskRow, n: int, reason: str) -> None:
+    """Leave at most `n` of its live units unrevoked."""
+    if n < ask.live:
+        kept = [row for row in core.ledger.rows_of(ask) if row.id not in core.ledger.revocations]
+        core.revoke(sorted(kept, key=_value_of_keeping)[n:], reason)
 
 
 def _value_of_keeping(row: AllocationRow) -> tuple[bool, tuple[int, int, str]]:
@@ -90,19 +94,19 @@ def open_transient(core: Core, request: Ask, queue: str | None, user: str, group
 def _check_first_pending(core: Core, owner: events.AppAdded) -> None:
     """The limits on pending units, for an application, and perhaps a queue, that does not exist yet."""
     queues = core.ledger.queues
-    tenants = [("user", owner.user), *[("group", group) for group in owner.groups]]
+    holders = [("user", owner.user), *[("group", group) for group in owner.groups]]
     nearest = queues.get(owner.queue) or queues[owner.queue.rpartition(".")[0]]
     template = nearest.settings.template
     if template is not None:
         require_pending_room(f"queue {owner.queue}", template.max_pending, 0, 1)
         limits = {("user", each.user) if each.user else ("group", each.group): each for each in template.limits}
-        for kind, name in tenants:
+        for kind, name in holders:
             if limit := limits.get((kind, name)) or limits.get((kind, WILDCARD)):
                 require_pending_room(f"{kind} {show(name)} in {owner.queue}", limit.max_pending, 0, 1)
     for queue in nearest.lineage():
         if queue.cap is not None:
             require_pending_room(f"queue {queue.path}", queue.cap.pending, queue.pending, 1)
-        for kind, name in tenants if queue.tenant_caps else ():
+        for kind, name in holders if queue.tenant_caps else ():
             if (cap := queue.cap_for(kind, name)) is not None:
                 pending = queue.tenants[kind, name].pending if (kind, name) in queue.tenants else 0
                 require_pending_room(f"{kind} {show(name)} in {queue.path}", cap.pending, pending, 1)

@@ -13,12 +13,21 @@ from yunicore.model.terms import Terms
 from yunicore.planning.planner import Planner
 
 
+def _check_policies(policies: object) -> Policies:
+    if policies is None:
+        return Policies()
+    if not isinstance(policies, Policies):
+        raise InvalidInput(f"policies is {show(policies)}; give a Policies")
+    for name in policies.__struct_fields__:
+        if (policy := getattr(policies, name)) is not None and not callable(policy):
+            raise InvalidInput(f"policies.{name} is {show(policy)}; give a function, or None")
+    return policies
+
+
 class Core:
     def __init__(self, ledger: Ledger, policies: Policies | None, *, recording: bool) -> None:
-        if policies is not None and not isinstance(policies, Policies):
-            raise InvalidInput(f"policies is {show(policies)}; give a Policies")
         self.ledger = ledger
-        self.policies = policies or Policies()
+        self.policies = _check_policies(policies)
         self.planner = Planner(ledger, self.policies, self.emit)
         # The ledger hears of the time only when something happens, so that idling writes nothing.
         self.now_ns = ledger.now_ns
@@ -33,8 +42,7 @@ class Core:
 
     def emit(self, event: events.LedgerEvent) -> None:
         if self.failure is not None or self.locked:
-            self.require_sound()
-            raise InvalidInput("a scheduler's engine can be changed only inside a function given to Scheduler.run")
+            self._refuse_change()
         if self.now_ns != self.ledger.now_ns and type(event) is not events.TimePassed:
             self.emit(events.TimePassed(self.now_ns))
         try:
@@ -45,11 +53,16 @@ class Core:
             self.unsaved.append(event)
 
     def schedule(self, grants_max: int) -> int:
-        self.require_sound()
+        if self.failure is not None or self.locked:
+            self._refuse_change()
         try:
             return self.planner.run(self.now_ns, grants_max)
         except BaseException as error:
             self.fail(error)
+
+    def _refuse_change(self) -> NoReturn:
+        self.require_sound()
+        raise InvalidInput("a scheduler's engine can be changed only inside a function given to Scheduler.run")
 
     def fail(self, error: BaseException) -> NoReturn:
         """A step was left half done, or the books are wrong. Nothing here can be trusted again."""

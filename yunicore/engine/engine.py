@@ -50,6 +50,13 @@ class Engine:
         engine._core, engine._is_hosted = core, True
         return engine
 
+    @property
+    def _sound_core(self) -> Core:
+        """Books that are known to be wrong answer nothing, not even a read."""
+        if self._core.failure is not None:
+            self._core.require_sound()
+        return self._core
+
     def _require_own(self, method: str) -> None:
         if self._is_hosted:
             raise InvalidInput(f"{method} is the scheduler's to call on its own engine")
@@ -73,7 +80,7 @@ class Engine:
     def advance_to(self, time_s: float) -> None:
         """Move the clock forward, and expire whatever is overdue. An earlier time changes nothing."""
         self._require_own("advance_to")
-        upkeep.advance(self._core, check_seconds(time_s, "time_s"))
+        upkeep.advance(self._sound_core, check_seconds(time_s, "time_s"))
         upkeep.tidy(self._core)
 
     def schedule(self, grants_max: int | None = None) -> int:
@@ -85,6 +92,7 @@ class Engine:
     def take_events(self) -> list[Event]:
         """What was granted, revoked and ended since the last call. Events are kept until they are taken."""
         self._require_own("take_events")
+        upkeep.tidy(self._sound_core)  # A host that makes its own grants may call nothing else that does.
         feed = self._core.ledger.feed
         taken, feed.fresh = feed.fresh, []
         return taken
@@ -93,7 +101,7 @@ class Engine:
 
     def configure(self, config: Config) -> None:
         """Replace the config, whole or not at all. Lowered limits end nothing; removed queues drain."""
-        tenants.configure(self._core, config)
+        tenants.configure(self._sound_core, config)
 
     def add_node(
         self,
@@ -104,7 +112,7 @@ class Engine:
         running: Iterable[Survivor | Allocation] = (),
     ) -> None:
         """Register a node, and in the same step book what is already `running` on it."""
-        nodes.add_node(self._core, id, resources, labels, running)
+        nodes.add_node(self._sound_core, id, resources, labels, running)
 
     def update_node(
         self,
@@ -116,15 +124,15 @@ class Engine:
         withdrawn: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         """Replace whatever is given. Allocations stay, even on a `withdrawn` device or above a lower capacity."""
-        nodes.update_node(self._core, id, resources, labels, draining, withdrawn)
+        nodes.update_node(self._sound_core, id, resources, labels, draining, withdrawn)
 
     def remove_node(self, id: str, *, requeue: bool = False) -> None:
         """Remove a node, and end its allocations as "lost"."""
-        nodes.remove_node(self._core, id, requeue)
+        nodes.remove_node(self._sound_core, id, requeue)
 
     def reconcile(self, node: str, running: Iterable[str | Survivor | Allocation]) -> Reconciliation:
         """Compare a node's report with the books, changing nothing. Grants not yet started are never `missing`."""
-        return nodes.reconcile(self._core, node, running)
+        return nodes.reconcile(self._sound_core, node, running)
 
     # Applications and asks
 
@@ -132,23 +140,23 @@ class Engine:
         self, id: str, *, queue: str | None = None, user: str = DEFAULT_USER, groups: Iterable[str] = ()
     ) -> str:
         """Add an application, and return the path of its queue."""
-        return tenants.add_app(self._core, id, queue, user, groups)
+        return tenants.add_app(self._sound_core, id, queue, user, groups)
 
     def move_app(self, id: str, queue: str) -> None:
         """Move an application with all that it holds. It may take its new queue over a limit; that ends nothing."""
-        tenants.move_app(self._core, id, queue)
+        tenants.move_app(self._sound_core, id, queue)
 
     def remove_app(self, id: str) -> None:
         """Withdraw what is pending and revoke what is live. The application goes with its last release."""
-        tenants.remove_app(self._core, id)
+        tenants.remove_app(self._sound_core, id)
 
     def submit(self, asks: Iterable[Ask]) -> int:
         """Add asks, all or none. Returns how many were new rather than repeats."""
-        return submission.submit(self._core, asks)
+        return submission.submit(self._sound_core, asks)
 
     def cancel(self, app: str, keys: Iterable[str]) -> None:
         """Withdraw what these asks have pending, and revoke what they have live. A gang is cancelled whole."""
-        asks.cancel(self._core, app, keys)
+        asks.cancel(self._sound_core, app, keys)
 
     def set_target(
         self,
@@ -164,48 +172,48 @@ class Engine:
     ) -> None:
         """Keep `n` units pending or live. An ended unit is replaced; lowering drops pending units, then revokes."""
         request = Ask(app, key, resources, priority=priority, where=where, preemptible=preemptible, data=data)
-        asks.set_target(self._core, request, n)
+        asks.set_target(self._sound_core, request, n)
 
     def set_priority(self, app: str, key: str, priority: int) -> None:
         """Change the priority of an ask, or of its whole gang."""
-        asks.set_priority(self._core, app, key, priority)
+        asks.set_priority(self._sound_core, app, key, priority)
 
     # Allocations
 
     def started(self, ids: Iterable[str]) -> list[str]:
         """Mark grants as running. Returns the ids that have already ended: stop that work."""
-        return allocations.started(self._core, ids)
+        return allocations.started(self._sound_core, ids)
 
     def release(self, ids: Iterable[str], *, requeue: bool = False, reason: str | None = None) -> None:
         """End allocations. With `requeue`, each unit is pending again, in its old place and with its old index."""
-        allocations.release(self._core, ids, requeue, reason)
+        allocations.release(self._sound_core, ids, requeue, reason)
 
     def revoke(self, ids: Iterable[str], *, reason: str = "revoked", grace_s: float | None = None) -> None:
         """Tell the holders to stop. The allocations stay charged until they are released."""
-        allocations.revoke(self._core, ids, reason, grace_s)
+        allocations.revoke(self._sound_core, ids, reason, grace_s)
 
     def renew(
         self, *, apps: Iterable[str] = (), nodes: Iterable[str] = (), allocations: Iterable[str] = ()
     ) -> list[str]:
         """Start their timeouts afresh. Returns those that are gone: they are not brought back."""
-        return _renew(self._core, apps, nodes, allocations)
+        return _renew(self._sound_core, apps, nodes, allocations)
 
     def exchange(self, end: Iterable[str], start: Iterable[Grant], *, reason: str = "exchanged") -> list[Allocation]:
         """End some allocations and grant others in one step, checked on its net effect. Either list may be empty.
 
         Nodes, devices, selectors and maxima are checked. The order, holds and lending are the caller's to respect.
         """
-        return allocations.exchange(self._core, end, start, reason)
+        return allocations.exchange(self._sound_core, end, start, reason)
 
     def set_records(self, space: str, values: Mapping[str, Any]) -> None:
         """Keep state of your own in the journal, under a `space` of your choice. None deletes a key."""
-        records.set_records(self._core, space, values)
+        records.set_records(self._sound_core, space, values)
 
     # Reading
 
     def records(self, space: str) -> dict[str, Any]:
         """Everything that `set_records` has put in `space`."""
-        return records.records(self._core, space)
+        return records.records(self._sound_core, space)
 
     def allocations(
         self,
@@ -218,7 +226,7 @@ class Engine:
         limit: int | None = None,
     ) -> list[Allocation]:
         """Live allocations. For the next page, give the last one (or its id) as `after`."""
-        return reads.allocations(self._core, app, node, queue, user, after, limit)
+        return reads.allocations(self._sound_core, app, node, queue, user, after, limit)
 
     def asks(
         self,
@@ -230,38 +238,40 @@ class Engine:
         limit: int | None = None,
     ) -> list[AskInfo]:
         """Asks with pending or live units, oldest first. For the next page, `after` is the last or its serial."""
-        return reads.asks(self._core, app, queue, user, after, limit)
+        return reads.asks(self._sound_core, app, queue, user, after, limit)
 
     def apps(self, *, queue: str | None = None, user: str | None = None) -> list[AppInfo]:
         """Applications, oldest first."""
-        return [pictures.app(row, self._core.ledger.kinds) for row in reads.apps(self._core, None, queue, user)]
+        return [
+            pictures.app(row, self._sound_core.ledger.kinds) for row in reads.apps(self._sound_core, None, queue, user)
+        ]
 
     def nodes(self) -> list[NodeInfo]:
         """Nodes, oldest first."""
-        return [pictures.node(row, self._core.ledger.kinds) for row in self._core.ledger.nodes.values()]
+        return [pictures.node(row, self._sound_core.ledger.kinds) for row in self._sound_core.ledger.nodes.values()]
 
     def queues(self) -> list[QueueInfo]:
         """Queues, each after its parent."""
-        return [pictures.queue(row, self._core.ledger.kinds) for row in self._core.ledger.queues.values()]
+        return [pictures.queue(row, self._sound_core.ledger.kinds) for row in self._sound_core.ledger.queues.values()]
 
     def usage(
         self, *, queue: str | None = None, user: str | None = None, node: str | None = None, app: str | None = None
     ) -> Mapping[str, float]:
         """What is charged to whatever matches every filter, in cores, devices and bytes. Zeros are left out."""
-        return reads.usage(self._core, app, queue, user, node)
+        return reads.usage(self._sound_core, app, queue, user, node)
 
     def explain(self, app: str, key: str) -> Explanation:
         """Why an ask waits."""
-        return reads.explain(self._core, app, key)
+        return reads.explain(self._sound_core, app, key)
 
     def dry_run(self, ask: Ask) -> Explanation:
         """What `explain` would say of this ask if it were submitted now."""
-        return reads.dry_run(self._core, ask)
+        return reads.dry_run(self._sound_core, ask)
 
     def demand(self) -> list[Demand]:
         """The pending work that more nodes would help. Ask after `schedule`."""
-        return reads.demand(self._core)
+        return reads.demand(self._sound_core)
 
     def audit(self) -> None:
         """Recompute every total from the rows. A difference raises `InvariantBroken` and stops the engine."""
-        reads.audit(self._core)
+        reads.audit(self._sound_core)

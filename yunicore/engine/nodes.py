@@ -57,7 +57,7 @@ def update_node(
         described.labels = _check_labels(labels)
     if draining is not None:
         described.draining = check_flag(draining, "draining")
-    asked = known.withdrawn if withdrawn is None else _check_withdrawn(withdrawn, described)
+    asked = known.withdrawn if withdrawn is None else _check_withdrawn(core, withdrawn, described)
     described.withdrawn = {
         kind: out
         for kind, names in described.devices.items()
@@ -102,7 +102,7 @@ def _check_resources(core: Core, resources: NodeResources, former: DeviceNames |
         if kind.unit == "device" and isinstance(value, Sequence) and not isinstance(value, str | bytes):
             names = check_names(value, field, bounds.DEVICES_PER_NODE_MAX)
             if len(names) != len(value):
-                raise InvalidInput(f"{field} names a device twice")
+                raise InvalidInput(f"{field} is {show(value)}; name each device once")
             amount = WHOLE_DEVICE * len(names)
         else:
             amount = parse_quantity(value, kind, field)
@@ -126,18 +126,18 @@ def _numbered(amount: int, former: tuple[str, ...], field: str) -> list[str]:
 
 
 def _check_labels(labels: Mapping[str, str]) -> dict[str, str]:
-    return {
-        check_name(name, "a name in labels"): value
-        if type(value) is str and not value
-        else check_name(value, f"labels[{show(name)}]")
-        for name, value in check_mapping(labels, "labels", bounds.LABELS_MAX).items()
-    }
-
-
-def _check_withdrawn(withdrawn: Mapping[str, Sequence[str]], node: events.NodeSet) -> DeviceNames:
     checked = {}
-    for kind, names in check_mapping(withdrawn, "withdrawn", bounds.RESOURCE_KINDS_MAX).items():
-        checked[kind] = tuple(check_names(names, f"withdrawn[{show(kind)}]"))
+    for name, value in check_mapping(labels, "labels", bounds.LABELS_MAX).items():
+        is_blank = isinstance(value, str) and not value  # A label may be a bare flag.
+        checked[check_name(name, "a name in labels")] = "" if is_blank else check_name(value, f"labels[{show(name)}]")
+    return checked
+
+
+def _check_withdrawn(core: Core, withdrawn: Mapping[str, Sequence[str]], node: events.NodeSet) -> DeviceNames:
+    checked = {}
+    for written, names in check_mapping(withdrawn, "withdrawn", bounds.RESOURCE_KINDS_MAX).items():
+        kind = core.ledger.kinds.find(written, "withdrawn").name
+        checked[kind] = tuple(check_names(names, f"withdrawn[{show(kind)}]", bounds.DEVICES_PER_NODE_MAX))
         for name in checked[kind]:
             if name not in node.devices.get(kind, ()):
                 has = show(list(node.devices.get(kind, ())))

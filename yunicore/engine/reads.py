@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 from yunicore.engine.core import Core
 from yunicore.engine.submission import check_gang, known_terms
-from yunicore.engine.tenants import open_app
+from yunicore.engine.tenants import open_app, template_owner
 from yunicore.ledger import audit as ledger_audit
 from yunicore.ledger import pictures
+from yunicore.ledger.ended_keys import SURVIVORS
 from yunicore.ledger.rows import AllocationRow, AppRow, AskRow
 from yunicore.model import bounds
 from yunicore.model.bounds import NS_PER_S, check_int, check_name, decode_data, encode_data
@@ -29,7 +30,7 @@ def apps(core: Core, app: str | None, queue: str | None, user: str | None) -> li
     ledger = core.ledger
     rows: Iterable[AppRow] = ledger.apps.values()
     if app is not None:
-        if not isinstance(app, str):
+        if not isinstance(app, str) or not app:  # The id of an implicit application may be longer than a name.
             check_name(app, "app")
         rows = [ledger.apps[app]] if app in ledger.apps else []
     if queue is not None:
@@ -45,8 +46,7 @@ def apps(core: Core, app: str | None, queue: str | None, user: str | None) -> li
 
 def _may_be_created(core: Core, path: str) -> bool:
     """A queue that a template makes on demand reads as empty while it does not exist."""
-    parent = core.ledger.queues.get(check_name(path, "queue").rpartition(".")[0])
-    return path not in core.ledger.queues and parent is not None and parent.settings.template is not None
+    return template_owner(core, check_name(path, "queue")) is not None
 
 
 def _rows(
@@ -137,7 +137,11 @@ def usage(core: Core, app: str | None, queue: str | None, user: str | None, node
 
 
 def explain(core: Core, app: str, key: str) -> Explanation:
-    if isinstance(app, str) and check_name(key, "key") in core.ledger.ended_keys.by_app.get(app, ()):
+    if (
+        isinstance(app, str)
+        and app != SURVIVORS
+        and check_name(key, "key") in core.ledger.ended_keys.by_app.get(app, ())
+    ):
         return Explanation(reason="ended", message=f"Ask {key!r} of {app!r} has ended.")
     return explain_row(core, core.ask(app, key))
 
@@ -174,7 +178,6 @@ def demand(core: Core) -> list[Demand]:
 
 
 def audit(core: Core) -> None:
-    core.require_sound()
     found = list(islice(ledger_audit.differences(core.ledger), 10))
     found = found or list(islice(planner_audit.differences(core.planner, core.now_ns), 10))
     if found:

@@ -5,8 +5,8 @@ from typing import Any
 
 from yunicore.engine.core import Core
 from yunicore.model import bounds, events
-from yunicore.model.bounds import check_mapping, check_name, decode_data, encode_data
-from yunicore.model.errors import LimitExceeded, show
+from yunicore.model.bounds import check_batch_data, check_mapping, check_name, decode_data, encode_data
+from yunicore.model.errors import show
 
 
 def set_records(core: Core, space: str, values: Mapping[str, Any]) -> None:
@@ -19,8 +19,7 @@ def set_records(core: Core, space: str, values: Mapping[str, Any]) -> None:
         if known.get(key := check_name(key, "a key of values")) != encoded:
             changed[key] = encoded
             data_bytes += len(encoded or b"")
-        if data_bytes > bounds.BATCH_DATA_BYTES_MAX:
-            raise LimitExceeded(f"the records of one call may take {bounds.BATCH_DATA_BYTES_MAX >> 20} MiB")
+            check_batch_data(data_bytes, "values")
     if changed:
         core.emit(events.RecordsSet(space, changed))
 

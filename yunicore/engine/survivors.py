@@ -1,8 +1,9 @@
 """Books work that is already running on a node. It is taken as it is: no limit or lack of room can refuse it."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from yunicore.engine.asks import revoke_surplus
 from yunicore.engine.core import Core
 from yunicore.engine.tenants import open_app
 from yunicore.ledger.ended_keys import SURVIVORS
@@ -22,6 +23,7 @@ class Bookings:
     def __init__(self, node: str) -> None:
         self.node = node
         self.used: Counter[str] = Counter()
+        self.data_bytes = 0
         # Each booking with the (app, key) of its ask, whose serial may not exist yet.
         self.bookings: list[tuple[events.Booking, tuple[str, str] | None]] = []
         self.new_asks: dict[tuple[str, str], events.AskRun] = {}
@@ -42,6 +44,12 @@ class Bookings:
         for booking, owner in self.bookings:
             booking.ask = None if owner is None else ledger.apps[owner[0]].asks[owner[1]].serial
         core.emit(events.SurvivorsBooked(ledger.nodes[self.node].serial, [booking for booking, _ in self.bookings]))
+        for app, key in counts:
+            ask = ledger.apps[app].asks[key]
+            if ask.mode == "cancelled":
+                revoke_surplus(core, ask, 0, "cancelled")
+            elif ask.mode == "target":
+                revoke_surplus(core, ask, ask.count, "over_target")
 
 
 def check(core: Core, node: events.NodeSet, running: Iterable[Survivor | Allocation]) -> Bookings:
@@ -59,31 +67,54 @@ def check(core: Core, node: events.NodeSet, running: Iterable[Survivor | Allocat
             raise InvalidInput(f"{field}.id is {show(id)}, which is listed twice")
         ids.add(id)
         stored = core.ledger.kinds.parse_request(survivor.resources, f"{field}.resources")
-        if not _is_new(core, id, stored, node.id, is_repeat=row is not None):
+        if not _is_new(core, survivor, id, stored, node.id, is_repeat=row is not None):
             continue
-        index = (
-            None if survivor.index is None else check_int(survivor.index, f"{field}.index", 0, bounds.BATCH_ITEMS_MAX)
-        )
+        index = None if survivor.index is None else check_int(survivor.index, f"{field}.index", 0, bounds.AMOUNT_MAX)
         devices = _check_devices(core, survivor, stored, node, device_used, f"{field}.devices")
-        owner = _check_owner(core, survivor, stored, result, field) if survivor.app else None
+        if _is_given(survivor.key) and not _is_given(survivor.app):
+            raise InvalidInput(f"{field}.key is {show(survivor.key)}, but it has no app; give both, or neither")
+        owner = _check_owner(core, survivor, stored, result, field) if _is_given(survivor.app) else None
         result.bookings.append((events.Booking(id, None, index, stored, devices), owner))
         result.used.update(dict(stored))
     return result
 
 
 def _names_no_devices(item: tuple[int, object]) -> bool:
-    return not getattr(item[1], "devices", None)
+    devices = getattr(item[1], "devices", None)
+    return not (isinstance(devices, Mapping) and devices)
 
 
-def _is_new(core: Core, id: str, stored: Stored, node: str, *, is_repeat: bool) -> bool:
+def _is_given(name: object) -> bool:
+    """The `Allocation` of foreign work has empty names where a `Survivor` has None."""
+    return name is not None and not (isinstance(name, str) and not name)
+
+
+def _is_new(
+    core: Core, survivor: Survivor | Allocation, id: str, stored: Stored, node: str, *, is_repeat: bool
+) -> bool:
     ledger = core.ledger
     live = ledger.allocations.get(id)
     if live is not None:
-        if live.node.id != node or live.shape.amounts != ledger.kinds.shape(stored).amounts:
-            raise Conflict(f"allocation {show(id)} is booked on {show(live.node.id)} with {dict(live.shape.amounts)}")
+        app, key = ("", "") if live.ask is None else (live.ask.app.id, live.ask.key)
+        same_owner = all(
+            not _is_given(stated) or (isinstance(stated, str) and stated == booked)
+            for stated, booked in ((survivor.app, app), (survivor.key, key))
+        )
+        if live.node.id != node or live.shape.amounts != ledger.kinds.shape(stored).amounts or not same_owner:
+            owner = "as foreign work" if live.ask is None else f"for ask {show(key)} of {show(app)}"
+            raise Conflict(
+                f"allocation {show(id)} is booked on {show(live.node.id)} with {dict(live.shape.amounts)}, {owner};"
+                " report it as that, or under a new id"
+            )
         return False
     number, _, epoch = id.partition("-")
-    if not (id in ledger.ended_keys.by_app.get(SURVIVORS, ()) or (number.isdigit() and epoch in ledger.epochs)):
+    is_own = number.isascii() and number.isdigit() and epoch in ledger.epochs
+    if is_own and int(number) >= ledger.next_allocation:
+        raise Conflict(
+            f"allocation id {show(id)} is one that this engine may yet issue; book it under another id,"
+            " or give the engine a new epoch"
+        )
+    if not is_own and id not in ledger.ended_keys.by_app.get(SURVIVORS, ()):
         return True
     if not is_repeat:
         raise Conflict(
@@ -107,7 +138,7 @@ def _check_devices(
         if kind in named:
             names = check_names(named[kind], f"{field}[{kind!r}]")
         else:
-            names = sorted(present, key=lambda name: device_used[kind, name])[:count]
+            names = _guess_devices({name: device_used[kind, name] for name in present}, amount)[:count]
         if len(names) != count or not set(names) <= set(present):
             raise InvalidInput(f"{field}[{kind!r}] must name {count} of the node's devices, {show(list(present))}")
         devices[kind] = tuple(names)
@@ -117,11 +148,17 @@ def _check_devices(
     return devices
 
 
+def _guess_devices(used: dict[str, int], amount: int) -> list[str]:
+    """Likeliest first: the fullest that still have room, so that whole ones stay whole, then the least full."""
+    most = WHOLE_DEVICE - min(amount, WHOLE_DEVICE)
+    return sorted(used, key=lambda name: -used[name] if used[name] <= most else used[name])
+
+
 def _check_owner(
     core: Core, survivor: Survivor | Allocation, stored: Stored, result: Bookings, field: str
 ) -> tuple[str, str]:
-    app = open_app(core, survivor.app or "")
-    key = check_name(survivor.key or survivor.id, f"{field}.key")
+    app = open_app(core, check_name(survivor.app, f"{field}.app"))
+    key = check_name(survivor.key if _is_given(survivor.key) else survivor.id, f"{field}.key")
     if key in core.ledger.ended_keys.by_app.get(app.id, ()):
         raise Conflict(
             f"{field}: ask {show(key)} of {show(app.id)} has ended; stop that work, or book it under a new key"
@@ -129,10 +166,12 @@ def _check_owner(
     if key in app.asks:
         asked = app.asks[key].terms.spec.stored
     else:
-        data = data_column(survivor.data, f"{field}.data")
-        run = result.new_asks.setdefault(
-            (app.id, key), events.AskRun(app.id, TermsSpec(stored), 0, "adopted", [key], data)
-        )
+        run = result.new_asks.get((app.id, key))
+        if run is None:
+            data = data_column(survivor.data, f"{field}.data")
+            result.data_bytes += len(data[0] or b"") if data else 0
+            bounds.check_batch_data(result.data_bytes, "running")
+            run = result.new_asks[app.id, key] = events.AskRun(app.id, TermsSpec(stored), 0, "adopted", [key], data)
         run.count += 1
         asked = run.terms.stored
     if asked != stored:

@@ -24,6 +24,7 @@ def add_app(core: Core, id: str, queue: str | None, user: str, groups: Iterable[
     id, user, groups = check_name(id, "id"), check_name(user, "user"), _check_groups(groups)
     if id.startswith(IMPLICIT_PREFIX):
         raise InvalidInput(f"id is {show(id)}; ids that start with {IMPLICIT_PREFIX!r} are kept for acquire")
+    queue = None if queue is None else check_name(queue, "queue")
     app = core.ledger.apps.get(id)
     if app is None:
         path = _choose_queue(core, id, queue, user, groups)
@@ -55,9 +56,9 @@ def ensure_app(core: Core, added: events.AppAdded) -> None:
 
 
 def move_app(core: Core, id: str, queue: str) -> None:
-    app = open_app(core, id)
-    if queue != app.queue.path:
-        path = _choose_queue(core, id, check_name(queue, "queue"), app.user, app.groups)
+    app, path = open_app(core, id), check_name(queue, "queue")
+    if path != app.queue.path:
+        _admit(core, path, app.user, app.groups)
         _create_if_missing(core, path)
         core.emit(events.AppMoved(app.id, path))
 
@@ -89,7 +90,9 @@ def require_explicit(app: AppRow) -> AppRow:
 
 
 def _check_groups(groups: Iterable[str]) -> tuple[str, ...]:
-    return tuple(check_names(groups, "groups", bounds.GROUPS_MAX)) if groups != () else ()
+    if type(groups) is tuple and not groups:
+        return ()
+    return tuple(check_names(groups, "groups", bounds.GROUPS_MAX))
 
 
 def _create_if_missing(core: Core, path: str) -> None:
@@ -105,15 +108,19 @@ def _choose_queue(core: Core, app: str, named: str | None, user: str, groups: Se
         except Exception as error:
             raise InvalidInput(f"the queue policy failed for {show(app)}: {error!r}") from error
     if named is not None:
-        return _admit(core, check_name(named, "queue"), user, groups)
+        return _admit(core, named, user, groups)
+    refusal: InvalidInput | None = None
     for rule in core.ledger.config.rules:
         for path in _paths_of(rule, user, groups):
-            try:
-                return _admit(core, path, user, groups)
-            except InvalidInput:
-                continue
+            if path in core.ledger.queues or template_owner(core, path) is not None:
+                try:
+                    return _admit(core, path, user, groups)
+                except InvalidInput as error:
+                    refusal = refusal or error
     default = core.ledger.queues.get(DEFAULT_QUEUE)
     if default is None or default.draining:
+        if refusal is not None:
+            raise refusal
         leaves = [queue.path for queue in core.ledger.queues.values() if queue.is_leaf and not queue.draining]
         raise NotFound(
             f"no queue was named, no rule places user {show(user)}, and there is no {DEFAULT_QUEUE!r};"
@@ -133,21 +140,27 @@ def _paths_of(rule: Rule, user: str, groups: Sequence[str]) -> Iterator[str]:
 
 
 def _includes(members: Acl | Rule, user: str, groups: Sequence[str]) -> bool:
-    return user in members.users or WILDCARD in members.users or any(group in members.groups for group in groups)
+    if user in members.users or WILDCARD in members.users:
+        return True
+    return any(group in members.groups or WILDCARD in members.groups for group in groups)
+
+
+def template_owner(core: Core, path: str) -> QueueRow | None:
+    """The queue whose template would create `path`, if that does not exist."""
+    parent = None if path in core.ledger.queues else core.ledger.queues.get(path.rpartition(".")[0])
+    return None if parent is None or parent.settings.template is None else parent
 
 
 def _admit(core: Core, path: str, user: str, groups: Sequence[str]) -> str:
     """`path`, if it is a leaf that exists or can be created, and every list of submitters on the way has the user."""
-    queues = core.ledger.queues
-    parent_path, _, name = path.rpartition(".")
-    parent = queues.get(parent_path)
+    queues, path = core.ledger.queues, check_name(path, "queue")
     acls: list[tuple[str, Acl | None]] = []
-    if path not in queues and parent is not None and parent.settings.template is not None:
-        check_queue_name(name, "the last part of queue")
+    if (nearest := template_owner(core, path)) is not None:
+        check_queue_name(path.rpartition(".")[2], "the last part of queue")
         if len(queues) >= bounds.QUEUES_MAX:
             raise LimitExceeded(f"queue {show(path)} cannot be created: there are {bounds.QUEUES_MAX:,} already")
-        nearest: QueueRow = parent
-        acls.append((path, parent.settings.template.submit))
+        assert nearest.settings.template is not None
+        acls.append((path, nearest.settings.template.submit))
     else:
         nearest = core.queue(path)
         if not nearest.is_leaf:

@@ -1,5 +1,7 @@
 """What the engine does unasked: taking over a ledger, expiring what is overdue, and keeping memory bounded."""
 
+import msgspec
+
 from yunicore.engine import asks, nodes, tenants
 from yunicore.engine.core import Core
 from yunicore.ledger.rows import AllocationRow
@@ -62,8 +64,10 @@ def _expire_nodes(core: Core, ids: list[str]) -> None:
     elif ids:
         core.emit(events.NodesLapsed(ids))
         for id in ids:
-            nodes.update_node(core, id, None, None, True, None)
-            core.revoke(core.ledger.rows_on(core.ledger.nodes[id]), "node_timeout")
+            node = core.ledger.nodes[id]
+            if not node.draining:
+                core.emit(msgspec.structs.replace(node.described, draining=True))
+            core.revoke(core.ledger.rows_on(node), "node_timeout")
 
 
 def _expire_apps(core: Core, ids: list[str]) -> None:

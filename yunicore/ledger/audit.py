@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from yunicore.ledger.rows import Account, AppRow, AskRow, TenantAccount
+from yunicore.ledger.rows import Account, AppRow, AskRow, QueueRow, TenantAccount
 from yunicore.ledger.state import Ledger
 from yunicore.model.resources import MODEL_SEPARATOR, WHOLE_DEVICE
 
@@ -12,6 +12,7 @@ def differences(ledger: Ledger) -> Iterator[str]:
     yield from _node_differences(ledger)
     yield from _ask_differences(ledger)
     yield from _account_differences(ledger)
+    yield from _tree_differences(ledger)
     yield from _stray_marks(ledger)
 
 
@@ -151,6 +152,23 @@ def _accounts_of(app: AppRow) -> list[Account | None]:
     return accounts
 
 
+def _tree_differences(ledger: Ledger) -> Iterator[str]:
+    children: defaultdict[QueueRow | None, list[QueueRow]] = defaultdict(list)
+    apps: defaultdict[QueueRow, set[str]] = defaultdict(set)
+    for queue in ledger.queues.values():
+        children[queue.parent].append(queue)
+    for app in ledger.apps.values():
+        apps[app.queue].add(app.id)
+    for queue in ledger.queues.values():
+        below, listed = {child.path for child in children[queue]}, {child.path for child in queue.children.values()}
+        yield from _compare(f"the set of children of {queue.label}", listed, below)
+        yield from _compare(f"the set of applications of {queue.label}", set(queue.apps), apps[queue])
+        promised = sum((Counter(child.guarantee) for child in children[queue]), Counter[str]())
+        own = dict(ledger.kinds.parse(queue.settings.guaranteed, "guaranteed", limit=True))
+        guarantee = {name: amount for name, amount in {**promised, **own}.items() if amount}
+        yield from _compare(f"the guarantee of {queue.label}", queue.guarantee, guarantee)
+
+
 def _stray_marks(ledger: Ledger) -> Iterator[str]:
     watches = ledger.watches
     for what, marked, rows in (
@@ -164,5 +182,9 @@ def _stray_marks(ledger: Ledger) -> Iterator[str]:
     ):
         if stray := [key for key in marked if key not in rows]:
             yield f"{what} outlive their rows: {stray[:5]}"
+    if watches.starts.timeout_ns is not None:
+        waiting = {id for id, row in ledger.allocations.items() if not row.started and id not in ledger.revocations}
+        if differing := sorted(waiting ^ watches.starts.heard_ns.keys()):
+            yield f"start deadlines are not those of the unstarted grants: {differing[:5]}"
     ended = ledger.ended_keys
     yield from _compare("the number of ended keys", sum(map(len, ended.by_app.values())), len(ended))

@@ -6,7 +6,7 @@ from itertools import repeat
 
 from yunicore.ledger import pictures, totals
 from yunicore.ledger.ended_keys import SURVIVORS
-from yunicore.ledger.rows import AllocationRow, AppRow, AskRow, Revocation
+from yunicore.ledger.rows import AllocationRow, AppRow, AskRow, IndexGaps, Revocation
 from yunicore.ledger.state import Ledger
 from yunicore.ledger.tenancy import drop_app_if_done
 from yunicore.model import events
@@ -85,7 +85,7 @@ def units_granted(ledger: Ledger, event: events.UnitsGranted) -> None:
             raise InvariantBroken(f"ask {ask.key!r} of {ask.app.id!r} was granted a unit that it does not want")
         ask.pending -= 1
         if returned and ask_serial in returned:
-            index = _next_index(ledger, ask)
+            index = _take_index(ledger, ask, None)
         else:
             index = ask.next_index
             ask.next_index = index + 1
@@ -146,7 +146,7 @@ def survivors_booked(ledger: Ledger, event: events.SurvivorsBooked) -> None:
     rows = []
     for booking in event.bookings:
         ask = None if booking.ask is None else ledger.asks[booking.ask]
-        index = 0 if ask is None else _claim_index(ledger, ask, booking.index)
+        index = 0 if ask is None else _take_index(ledger, ask, booking.index)
         shape = ledger.kinds.shape_on(ledger.kinds.shape(booking.stored), node.models)
         rows.append(
             AllocationRow(booking.id, ask, index, node, shape, FrozenDict(booking.devices), ledger.now_ns, True)
@@ -201,7 +201,7 @@ def allocations_ended(ledger: Ledger, event: events.AllocationsEnded) -> None:
             _retire_if_done(ledger, ask)
             continue
         if event.requeue:
-            heapq.heappush(ledger.returned.setdefault(ask.serial, []), row.index)
+            heapq.heappush(ledger.returned.setdefault(ask.serial, IndexGaps()).requeued, row.index)
         _set_pending(ledger, ask, ask.pending + 1)
 
 
@@ -230,28 +230,25 @@ def _retire_if_done(ledger: Ledger, ask: AskRow) -> None:
         drop_app_if_done(ledger, app)
 
 
-def _next_index(ledger: Ledger, ask: AskRow) -> int:
-    returned = ledger.returned.get(ask.serial)
-    if returned is None:
+def _take_index(ledger: Ledger, ask: AskRow, index: int | None) -> int:
+    """Take a survivor's own index, or else the next one, out of those still to be granted."""
+    gaps = ledger.returned.pop(ask.serial, None) or IndexGaps()
+    if index is None and gaps.requeued:
+        index = heapq.heappop(gaps.requeued)
+    elif index is None:
+        index = ask.next_index
         ask.next_index += 1
-        return ask.next_index - 1
-    if len(returned) == 1:
-        del ledger.returned[ask.serial]
-    return heapq.heappop(returned)
-
-
-def _claim_index(ledger: Ledger, ask: AskRow, index: int | None) -> int:
-    """Take a survivor's index out of those still to be granted."""
-    if index is None:
-        return _next_index(ledger, ask)
-    returned = ledger.returned.pop(ask.serial, [])
-    if index >= ask.next_index:
-        if ask.mode != "target":  # A target's indexes only count upwards, so its gaps are units that have ended.
-            returned += range(ask.next_index, index)  # Still a heap: these are larger than all that it holds.
-        ask.next_index = index + 1
-    elif index in returned:
-        returned.remove(index)
-        heapq.heapify(returned)
-    if returned:
-        ledger.returned[ask.serial] = returned
+    elif index in gaps.requeued:
+        gaps.requeued.remove(index)
+        heapq.heapify(gaps.requeued)
+    elif index >= ask.next_index:
+        gaps.taken.add(index)
+        if ask.mode == "target":  # Its indexes only count upwards, so those below belong to units that have ended.
+            ask.next_index = index
+            gaps.taken = {each for each in gaps.taken if each >= index}
+    while ask.next_index in gaps.taken:
+        gaps.taken.remove(ask.next_index)
+        ask.next_index += 1
+    if gaps.requeued or gaps.taken:
+        ledger.returned[ask.serial] = gaps
     return index

@@ -239,6 +239,15 @@ class AllocationRow(Struct, eq=False, gc=False):
         return self.granted_ns, len(self.id), self.id
 
 
+class IndexGaps(Struct):
+    """Where the indexes that an ask has still to grant are not simply those from its `next_index` up."""
+
+    # A heap of the indexes of requeued units, which go first.
+    requeued: list[int] = []
+    # Indexes above `next_index` that survivors came with.
+    taken: set[int] = set()
+
+
 class Revocation(Struct, frozen=True, array_like=True):
     reason: str
     deadline_ns: int | None

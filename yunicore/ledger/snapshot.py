@@ -13,14 +13,24 @@ import msgspec
 from yunicore.ledger import demand, nodes, tenancy, totals
 from yunicore.ledger.feed import Cursor, Notice
 from yunicore.ledger.history import Average
-from yunicore.ledger.rows import AllocationRow, AppRow, AskRow, HoldRow, Revocation
+from yunicore.ledger.rows import AllocationRow, AppRow, AskRow, HoldRow, IndexGaps, Revocation
 from yunicore.ledger.state import Ledger
 from yunicore.model.bounds import decode_data
 from yunicore.model.config import Config, Order, Queue
 from yunicore.model.events import AskMode, DeviceNames, NodeSet, Record
 from yunicore.model.resources import Resource, Stored
 from yunicore.model.terms import TermsSpec
-from yunicore.model.views import NO_DEVICES, Allocation, AllocationState, Amounts, Ended, FrozenDict, Granted, Revoked
+from yunicore.model.views import (
+    NO_DEVICES,
+    Allocation,
+    AllocationState,
+    Amounts,
+    Ended,
+    Event,
+    FrozenDict,
+    Granted,
+    Revoked,
+)
 
 # Small enough that encoding one, which holds the interpreter's lock, does not stall the event loop.
 _CHUNK_ROWS = 2_000
@@ -111,7 +121,8 @@ class _Records(Record, tag="records"):
 class _Marks(Record, tag="marks"):
     revocations: dict[str, Revocation]
     holds: list[HoldRow]
-    returned: list[tuple[int, list[int]]]
+    # Ask, requeued indexes, taken indexes.
+    returned: list[tuple[int, list[int], list[int]]]
     survivors: list[str]
     # Starts, gang starts, applications, nodes.
     watches: list[list[tuple[str, int]]]
@@ -217,7 +228,7 @@ def _capture_marks(ledger: Ledger) -> _Marks:
     return _Marks(
         dict(ledger.revocations),
         list(ledger.holds.values()),
-        sorted((serial, sorted(indexes)) for serial, indexes in ledger.returned.items()),
+        sorted((serial, sorted(gaps.requeued), sorted(gaps.taken)) for serial, gaps in ledger.returned.items()),
         list(ledger.survivors),
         [list(watch.heard_ns.items()) for watch in ledger.watches.all],
         [] if ledger.history is None else sorted(ledger.history.remembered(ledger.now_ns)),
@@ -329,7 +340,7 @@ def _restore_ended_keys(ledger: Ledger, chunk: _EndedKeys) -> None:
 def _restore_marks(ledger: Ledger, marks: _Marks) -> None:
     ledger.revocations = marks.revocations
     ledger.holds = {hold.serial: hold for hold in marks.holds}
-    ledger.returned = dict(marks.returned)
+    ledger.returned = {serial: IndexGaps(requeued, set(taken)) for serial, requeued, taken in marks.returned}
     ledger.survivors = dict.fromkeys(marks.survivors)
     for watch, heard in zip(ledger.watches.all, marks.watches):
         watch.heard_ns = OrderedDict(heard)
@@ -344,14 +355,16 @@ def _restore_notice(ledger: Ledger, chunk: _Notice) -> None:
         Allocation(*row[:5], Amounts(row[5]), FrozenDict(row[6]), *row[7:10], decode_data(row[10]), row[11])
         for row in chunk.allocations
     )
-    event = {
-        "Granted": Granted(views, chunk.seq),
-        "Revoked": Revoked(views, chunk.reason, chunk.deadline, chunk.seq),
-        "Ended": Ended(views, chunk.reason, chunk.seq),
-    }[chunk.kind]
+    event: Event
+    if chunk.kind == "Granted":
+        event = Granted(views, chunk.seq)
+    elif chunk.kind == "Revoked":
+        event = Revoked(views, chunk.reason, chunk.deadline, chunk.seq)
+    else:
+        event = Ended(views, chunk.reason, chunk.seq)
     data = [row[10] for row in chunk.allocations]
     notices = ledger.feed.backlog if chunk.cursor is None else ledger.feed.cursors[chunk.cursor].introduction
-    notices.append(Notice(event, chunk.position, data if any(data) else None))  # type: ignore[arg-type]
+    notices.append(Notice(event, chunk.position, data if any(data) else None))
 
 
 def _restore_records(ledger: Ledger, chunk: _Records) -> None:

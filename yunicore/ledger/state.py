@@ -6,7 +6,7 @@ from yunicore.ledger.changes import Changes
 from yunicore.ledger.ended_keys import EndedKeys
 from yunicore.ledger.feed import Feed
 from yunicore.ledger.history import History
-from yunicore.ledger.rows import AllocationRow, AppRow, AskRow, HoldRow, NodeRow, QueueRow, Revocation
+from yunicore.ledger.rows import AllocationRow, AppRow, AskRow, HoldRow, IndexGaps, NodeRow, QueueRow, Revocation
 from yunicore.ledger.watches import Watches
 from yunicore.model.config import ROOT, Config
 from yunicore.model.resources import Kinds
@@ -29,8 +29,8 @@ class Ledger:
         self.allocations: dict[str, AllocationRow] = {}
         self.revocations: dict[str, Revocation] = {}
         self.holds: dict[int, HoldRow] = {}
-        # By ask: a heap of the indexes below `next_index` that wait to be granted again.
-        self.returned: dict[int, list[int]] = {}
+        # By ask, and only for the few that have any.
+        self.returned: dict[int, IndexGaps] = {}
         # Live allocations whose ids the host chose.
         self.survivors: dict[str, None] = {}
         self.ended_keys = EndedKeys()

@@ -1,7 +1,7 @@
 """The built-in limits on input, and the checks of plain values against them."""
 
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -44,20 +44,27 @@ def check_name(value: object, field: str) -> str:
     try:
         return value.encode().decode()  # Also turns a subclass, which the journal cannot store, into a plain str.
     except UnicodeError:
-        raise InvalidInput(f"{field} is {show(value)}, which is not valid Unicode") from None
+        raise InvalidInput(
+            f"{field} is {show(value)}, which is not valid Unicode; remove its lone surrogates"
+        ) from None
 
 
 def check_items(values: Iterable[_Item], field: str, items_max: int = BATCH_ITEMS_MAX) -> list[_Item]:
     """A private copy of a bulk argument."""
-    if type(values) is list:
-        items = values[: items_max + 1]
-    elif isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        raise InvalidInput(f"{field} is {show(values)}; give a list, even for one item")
-    else:
-        items = list(islice(values, items_max + 1))
+    stop = items_max + 1
+    items = values[:stop] if type(values) is list else list(islice(_iterate(values, field), stop))
     if len(items) > items_max:
-        raise LimitExceeded(f"{field} has more than {items_max:,} items, which is the limit for one call")
+        raise LimitExceeded(f"{field} has more than {items_max:,} items, which is the limit")
     return items
+
+
+def _iterate(values: Iterable[_Item], field: str) -> Iterator[_Item]:
+    if not isinstance(values, str | bytes | bytearray):
+        try:
+            return iter(values)
+        except TypeError:
+            pass
+    raise InvalidInput(f"{field} is {show(values)}; give a list, even for one item")
 
 
 def check_names(values: Iterable[str], field: str, items_max: int = BATCH_ITEMS_MAX) -> list[str]:
@@ -115,6 +122,11 @@ def encode_data(value: object, field: str) -> bytes:
     if len(encoded) > DATA_DEPTH_MAX and _is_too_deep(decoded):
         raise LimitExceeded(f"{field} is nested more than {DATA_DEPTH_MAX} deep")
     return encoded
+
+
+def check_batch_data(total_bytes: int, field: str) -> None:
+    if total_bytes > BATCH_DATA_BYTES_MAX:
+        raise LimitExceeded(f"the data in {field} takes more than {BATCH_DATA_BYTES_MAX >> 20} MiB; use several calls")
 
 
 def data_column(value: object, field: str) -> list[bytes | None] | None:

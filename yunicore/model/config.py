@@ -32,7 +32,7 @@ class Limit(_Settings, frozen=True, kw_only=True):
 
 
 class Acl(_Settings, frozen=True, kw_only=True):
-    """Who may submit. "*" among the users admits everyone."""
+    """Who may submit. "*" among the users admits everyone, and among the groups everyone who has one."""
 
     users: Sequence[str] = ()
     groups: Sequence[str] = ()
@@ -94,7 +94,8 @@ class Preemption(_Settings, frozen=True, kw_only=True):
 class Liveness(_Settings, frozen=True, kw_only=True):
     """How long a grant may stay unstarted, and an application or node silent. None means for ever.
 
-    What expires is ended. With `withhold` it is only revoked, and stays charged until the host releases it.
+    Only `renew` breaks a silence. What expires is ended. With `withhold` it is only revoked, and stays charged until
+    the host releases it; a silent node is then set to drain instead of being removed.
     """
 
     start_timeout_s: float | None = None

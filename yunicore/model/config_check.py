@@ -1,113 +1,28 @@
-"""Checks a config in full, and reports every fault with its path."""
+"""Checks what a config means, and reports every fault with its path."""
 
 import contextlib
-import numbers
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import msgspec
-
 from yunicore.model import bounds
 from yunicore.model.bounds import check_int, check_name, check_seconds
 from yunicore.model.config import ROOT, Acl, Config, Limit, Queue, Rule, Template, root_queue
+from yunicore.model.config_reader import FAULTS_MAX, read_config
 from yunicore.model.errors import ConfigError, InvalidInput, show, suggest
-from yunicore.model.resources import MODEL_SEPARATOR, Kinds
+from yunicore.model.resources import MODEL_SEPARATOR, Kinds, Resource
 
 _PLACEHOLDERS = ("{user}", "{group}")
-_FAULTS_MAX = 100
 
 
 def check_config(config: object, kinds: Kinds) -> Config:
     """A private, checked copy of `config`. `kinds` are those already declared, and are left unchanged."""
     if not isinstance(config, Config):
         raise ConfigError([f"config is {show(config)}; give a Config, or read a file with Config.load(path)"])
-    try:
-        plain = msgspec.to_builtins(config, enc_hook=_to_plain)
-        encoded = msgspec.msgpack.encode(plain)
-    except RecursionError:
-        raise ConfigError([f"queues: nested more than {bounds.QUEUE_DEPTH_MAX} deep"]) from None
-    except (TypeError, OverflowError, UnicodeError) as error:
-        raise ConfigError([f"the config holds a value that cannot be stored: {error}"]) from None
-    if len(encoded) > bounds.CONFIG_BYTES_MAX:
-        raise ConfigError([f"the config is larger than the limit of {bounds.CONFIG_BYTES_MAX >> 20} MiB"])
-    copy = config_from_builtins(msgspec.msgpack.decode(encoded))
-    faults = _Checker(kinds).check(copy)
-    if faults:
-        raise ConfigError(faults[:_FAULTS_MAX])
+    copy = read_config(config)
+    if faults := _Checker(kinds).check(copy):
+        raise ConfigError(faults[:FAULTS_MAX])
     return copy
-
-
-def config_from_builtins(plain: object) -> Config:
-    faults = list(_misfits(plain, msgspec.inspect.type_info(Config), "", 0))
-    if faults:
-        raise ConfigError(faults[:_FAULTS_MAX])
-    return msgspec.convert(plain, Config)
-
-
-def _to_plain(value: object) -> object:
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, numbers.Integral):
-        return int(value)
-    if isinstance(value, numbers.Real):
-        return float(value)
-    raise TypeError(show(value))
-
-
-def _misfits(value: Any, kind: msgspec.inspect.Type, path: str, depth: int) -> Iterator[str]:
-    """Every wrong key and type. msgspec would stop at the first, and would not suggest a spelling."""
-    types = msgspec.inspect
-    if depth > 2 * bounds.QUEUE_DEPTH_MAX + 8:
-        yield f"queues: nested more than {bounds.QUEUE_DEPTH_MAX} deep"
-        return
-    options = kind.types if isinstance(kind, types.UnionType) else (kind,)
-    for option in options:
-        if isinstance(option, types.StructType) and isinstance(value, dict):
-            fields = {field.name: field for field in option.fields}
-            for name, item in value.items():
-                where = f"{path}.{name}" if path else str(name)
-                if name in fields:
-                    yield from _misfits(item, fields[name].type, where, depth + 1)
-                else:
-                    yield f"{path or 'config'}: unknown key {show(name)}; {suggest(str(name), fields)}"
-            yield from (
-                f"{path}: {name!r} is missing" for name in fields if fields[name].required and name not in value
-            )
-            return
-        if isinstance(option, types.CollectionType) and isinstance(value, list):
-            for position, item in enumerate(value):
-                yield from _misfits(item, option.item_type, f"{path}[{position}]", depth + 1)
-            return
-        if isinstance(option, types.DictType) and isinstance(value, dict):
-            for name, item in value.items():
-                yield from _misfits(name, option.key_type, f"a key of {path}", depth + 1)
-                yield from _misfits(item, option.value_type, f"{path}[{show(name)}]", depth + 1)
-            return
-        if isinstance(option, types.LiteralType) and value in option.values:
-            return
-        if type(value) in _PLAIN_TYPES.get(type(option), ((), ""))[0]:
-            return
-    wanted = dict.fromkeys(
-        " or ".join(map(repr, option.values))
-        if isinstance(option, types.LiteralType)
-        else _PLAIN_TYPES[type(option)][1]
-        for option in options
-        if not isinstance(option, types.NoneType)
-    )
-    yield f"{path} is {show(value)}; give {' or '.join(wanted)}"
-
-
-_PLAIN_TYPES: dict[type, tuple[tuple[type, ...], str]] = {
-    msgspec.inspect.NoneType: ((type(None),), ""),
-    msgspec.inspect.BoolType: ((bool,), "true or false"),
-    msgspec.inspect.IntType: ((int,), "a whole number"),
-    msgspec.inspect.FloatType: ((int, float), "a number"),
-    msgspec.inspect.StrType: ((str,), "a string"),
-    msgspec.inspect.ListType: ((), "a list"),
-    msgspec.inspect.DictType: ((), "a table"),
-    msgspec.inspect.StructType: ((), "a table"),
-}
 
 
 class _Checker:
@@ -120,12 +35,9 @@ class _Checker:
         self._resources(config)
         self._queue(root_queue(config), ROOT, {})
         for position, rule in enumerate(config.rules):
-            self._rule(rule, f"rules[{position}]")
+            if len(self._faults) < FAULTS_MAX:
+                self._rule(rule, f"rules[{position}]")
         self._times(config)
-        if len(self._queues) > bounds.QUEUES_MAX:
-            self._faults.append(f"queues: there are {len(self._queues):,}; the limit is {bounds.QUEUES_MAX:,}")
-        if len(self._kinds.by_name) > bounds.RESOURCE_KINDS_MAX:
-            self._faults.append(f"resources: more than {bounds.RESOURCE_KINDS_MAX} kinds, which is the limit")
         return self._faults
 
     @contextlib.contextmanager
@@ -144,25 +56,31 @@ class _Checker:
                 known = self._kinds.by_name.get(resource.name, resource)
                 if known != resource:
                     raise InvalidInput(f"{path}: {show(known.name)} already has the unit {known.unit!r}, for good")
-                self._kinds.declare(resource)
+                self._declare(resource)
+
+    def _declare(self, resource: Resource) -> None:
+        if resource.name not in self._kinds.by_name and len(self._kinds.by_name) >= bounds.RESOURCE_KINDS_MAX:
+            raise InvalidInput(
+                f"resources: with {show(resource.name)} there are more kinds and device models than the limit,"
+                f" {bounds.RESOURCE_KINDS_MAX}"
+            )
+        self._kinds.declare(resource)
 
     def _amounts(self, written: Mapping[str, Any], path: str, *, models: bool = False) -> dict[str, int]:
         amounts: dict[str, int] = {}
         for name, value in written.items():
             with self._collecting():
-                amounts.update(self._kinds.parse({name: value}, path, limit=True))
+                stored = self._kinds.parse({name: value}, path, limit=True)
                 if name not in self._kinds.by_name:
-                    self._kinds.declare_model(name)
+                    self._declare(Resource(name, "milli"))
                 if MODEL_SEPARATOR in name and not models:
                     raise InvalidInput(f"{path} names {show(name)}; only a max can be set for one model")
+                amounts.update(stored)
         return amounts
 
     def _queue(self, queue: Queue, path: str, ceiling: dict[str, tuple[int, str]]) -> Counter[str]:
         """Checks a subtree under the tightest maxima so far, and returns what it is guaranteed."""
         self._queues[path] = queue
-        if path.count(".") > bounds.QUEUE_DEPTH_MAX:
-            self._faults.append(f"{path}: nested more than {bounds.QUEUE_DEPTH_MAX} deep")
-            return Counter()
         guaranteed, ceiling = self._settings(queue, path, ceiling)
         for name, amount in self._amounts(queue.lend, f"{path}.lend").items():
             if name not in guaranteed or amount > guaranteed[name]:
@@ -174,6 +92,7 @@ class _Checker:
         for position, child in enumerate(queue.queues):
             with self._collecting():
                 check_queue_name(child.name, f"{path}.queues[{position}].name")
+                check_name(f"{path}.{child.name}", f"{path}.queues[{position}]: its path")
                 if f"{path}.{child.name}" in self._queues:
                     raise InvalidInput(f"{path}: two queues are named {show(child.name)}")
                 below.update(self._queue(child, f"{path}.{child.name}", ceiling))
@@ -241,19 +160,26 @@ class _Checker:
         if any(("{" in part or "}" in part) and part not in _PLACEHOLDERS for part in parts):
             self._faults.append(f"{path}.queue is {show(rule.queue)}; a part may be a name, {{user}} or {{group}}")
             return
-        for known, queue in self._queues.items():
-            names = known.split(".")
-            if all(part == name or part in _PLACEHOLDERS for part, name in zip(parts, names)):
-                is_leaf = not queue.queues and queue.template is None
-                if len(parts) == len(names) and is_leaf:
-                    return
-                if len(parts) == len(names) + 1 and queue.template is not None and parts[-1]:
-                    return
-        leaves = [known for known, queue in self._queues.items() if not queue.queues and queue.template is None]
+        parents = [ROOT] if len(parts) > 1 and parts[0] == ROOT else []
+        for part in parts[1:-1]:
+            parents = [child for parent in parents for child in self._children(parent, part)]
+        for parent in parents:
+            named = self._children(parent, parts[-1])
+            may_be_new = parts[-1] in _PLACEHOLDERS or (parts[-1] and parts[-1].isprintable() and not named)
+            if any(map(self._is_leaf, named)) or (may_be_new and self._queues[parent].template is not None):
+                return
+        leaves = filter(self._is_leaf, self._queues)
         self._faults.append(
             f"{path}.queue: {show(rule.queue)} is no leaf queue, and no template can create it;"
             f" {suggest(rule.queue, leaves)}"
         )
+
+    def _children(self, parent: str, part: str) -> list[str]:
+        names = [child.name for child in self._queues[parent].queues] if part in _PLACEHOLDERS else [part]
+        return [path for name in names if (path := f"{parent}.{name}") in self._queues]
+
+    def _is_leaf(self, path: str) -> bool:
+        return not self._queues[path].queues and self._queues[path].template is None
 
     def _times(self, config: Config) -> None:
         for section in ("backfill", "preemption", "liveness", "retention"):

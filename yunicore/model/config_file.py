@@ -6,12 +6,15 @@ import tomllib
 
 from yunicore.model.bounds import CONFIG_BYTES_MAX
 from yunicore.model.config import Config
-from yunicore.model.config_check import check_config, config_from_builtins
-from yunicore.model.errors import ConfigError
+from yunicore.model.config_check import check_config
+from yunicore.model.config_reader import read_config
+from yunicore.model.errors import ConfigError, show
 from yunicore.model.resources import Kinds
 
 
 def load_config(path: str | os.PathLike[str]) -> Config:
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
+        raise ConfigError([f"path is {show(path)}; give the path of a TOML file"])
     try:
         with open(path, "rb") as file:
             content = file.read(CONFIG_BYTES_MAX + 1)
@@ -19,7 +22,7 @@ def load_config(path: str | os.PathLike[str]) -> Config:
             raise ConfigError([f"it is larger than the limit of {CONFIG_BYTES_MAX >> 20} MiB"])
         # Windows editors and shells add a byte-order mark, or save as UTF-16.
         encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        return check_config(config_from_builtins(tomllib.loads(content.decode(encoding))), Kinds())
+        return check_config(read_config(tomllib.loads(content.decode(encoding))), Kinds())
     except ConfigError as error:
         faults = error.faults
     except OSError as error:

@@ -78,7 +78,7 @@ class SchedulerStopped(YunicoreError):
 def show(value: object) -> str:
     """A value as it appears in a message: quoted, on one line, and short."""
     try:
-        text = repr(value)
+        text = repr(value).replace("\n", " ")
     except (ValueError, RecursionError):  # Python refuses to print huge integers and very deep nests.
         text = f"<a huge {type(value).__name__}>"
     return text if len(text) <= 80 else text[:77] + "..."

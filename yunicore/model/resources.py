@@ -208,7 +208,8 @@ def _to_fraction(value: Any, kind: Resource, field: str) -> tuple[Fraction, bool
     elif isinstance(value, numbers.Real | Decimal) and not isinstance(value, bool):
         if (isinstance(value, Decimal) and value.is_snan()) or not math.isfinite(value):
             raise InvalidInput(f"{field} is {show(value)}; a quantity must be a finite number")
-        return Fraction(float(value)), False
+        # Through a float a large decimal would lose digits, while a tiny one would take for ever as an exact fraction.
+        return Fraction(value if isinstance(value, Decimal) and value >= 1 else float(value)), False
     examples = {"bytes": "4096, '512Mi' or '4G'", "count": "3 or '2k'"}.get(kind.unit, "2, 0.5 or '500m'")
     raise InvalidInput(f"{field} is {show(value)}, which is not a quantity; write it like {examples}")
 

@@ -1,6 +1,6 @@
 """What a host reads: immutable pictures of rows, and the events of a subscription."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NoReturn, TypeVar
 
 from msgspec import Struct
@@ -167,7 +167,7 @@ class Reconciliation(Struct, frozen=True):
     unknown: list[str]
     missing: list[str]
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[list[str]]:
         return iter((self.unknown, self.missing))
 
 
