@@ -28,6 +28,6 @@ def with_policy(config: Config, policy: Policy) -> Config:
 def _inheriting_order(parent: _Parent) -> _Parent:
     return replace(
         parent,
-        queues=[replace(_inheriting_order(queue), order=None) for queue in parent.queues],
+        queues=[replace(_inheriting_order(queue), order=None) for queue in parent.queues] or (),
         template=parent.template and replace(parent.template, order=None),
     )

@@ -30,6 +30,7 @@ _HEADER = re.compile(r"[\s;]*(MaxProcs|MaxNodes|Preemption)\s*:(.*)", re.IGNOREC
 # The sizes of partitions may follow in brackets.
 _MACHINE_SIZE = re.compile(r"([0-9]{1,9})(\s*\(.*)?")
 _NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _WHOLE_NUMBER = re.compile(r"([-+]?[0-9]+)(\.0*)?")
 
 
@@ -58,6 +59,10 @@ class _Reader:
     def read(self, number: int, line: str) -> None:
         row, _, comment = line.partition(";")
         if fields := row.split():
+            if len(fields) != _FIELD_COUNT:
+                example = f"{len(fields)} in {_quoted(' '.join(line.split()))}"
+                self._skipped.add(f"not {_FIELD_COUNT} fields separated by white space", number, example)
+                return
             try:
                 job = self._job(number, fields)
             except _Unusable as unusable:
@@ -66,6 +71,8 @@ class _Reader:
                 return
             if self._jobs and job.submit_s < self._jobs[-1].submit_s:
                 self._notes.add("submitted before the row above, so replayed in order of time", number)
+            if "." in row and (odd := [fields[at] for at in _FIELD_NAMES if _MAYBE_THOUSANDS.fullmatch(fields[at])]):
+                self._notes.add("a point before three digits, read as a decimal point", number, _quoted(odd[0]))
             self._jobs.append(job)
         elif entry := _HEADER.match(comment):
             self._header[entry[1].lower()].add(entry[2].strip().lower())
@@ -85,9 +92,6 @@ class _Reader:
         return (sizes.pop() or None) if len(sizes) == 1 else None
 
     def _job(self, number: int, fields: list[str]) -> Job:
-        if len(fields) != _FIELD_COUNT:
-            example = f"{len(fields)} in {_quoted(' '.join(fields))}"
-            raise _Unusable(f"not {_FIELD_COUNT} fields separated by white space", example)
         if fields[_STATUS] in _PARTIAL_RUN_STATUSES and "double" in self._header["preemption"]:
             raise _Unusable("one part of a job that also has a row for the whole", None)
         submit_s, run_s = _number(fields, _SUBMIT, SECONDS_MAX), _number(fields, _RUN, SECONDS_MAX)

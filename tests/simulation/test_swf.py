@@ -1,0 +1,139 @@
+import gzip
+import re
+
+import pytest
+
+from tests.simulation.logs import log_text, row, write_log
+from yunicore.simulation import lines
+from yunicore.simulation.swf import read_swf
+from yunicore.simulation.workload import Job, TraceError
+
+TEXT = log_text(row(5, 60, 2, estimate=90, user=7, group=3), row(6, 0, -1, given=3, user=-1, group=-1))
+JOBS = [Job(2, 5, 60, 2, 90, "7", "3"), Job(3, 6, 0, 3, None, "anonymous", None)]
+
+SAVED_AS = {
+    "plain": TEXT.encode(),
+    "gzip": gzip.compress(TEXT.encode()),
+    "two gzip members": gzip.compress(TEXT[:30].encode()) + gzip.compress(TEXT[30:].encode()),
+    "byte-order mark": TEXT.encode("utf-8-sig"),
+    "utf-16": TEXT.encode("utf-16"),
+    "gzipped utf-16": gzip.compress(TEXT.encode("utf-16")),
+    "crlf": TEXT.replace("\n", "\r\n").encode(),
+    "cr": TEXT.replace("\n", "\r").encode(),
+    "tabs": TEXT.replace(" ", "\t").encode(),
+    "upper case": TEXT.upper().encode(),
+    "no last newline": TEXT.rstrip().encode(),
+    "blank lines": (TEXT + "\n  \n").encode(),
+    "latin-1 comment": (TEXT + "; Åke\n").encode("latin-1"),
+    "comment after a row": (TEXT.rstrip() + " ; odd\n").encode(),
+    "floats": re.sub(r"(\d) ", r"\1.0 ", TEXT).encode(),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_log_reads_the_same_however_it_was_saved(tmp_path, form):
+    (tmp_path / "log").write_bytes(SAVED_AS[form])
+    workload = read_swf(tmp_path / "log")
+    assert (workload.jobs, workload.cpus, workload.skipped) == (JOBS, 4, [])
+
+
+def test_the_processors_requested_come_before_those_given(tmp_path):
+    assert read_swf(write_log(tmp_path, row(cpus=2, given=4))).jobs[0].cpus == 2
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        ("1 2 3", "not 18 fields separated by white space"),
+        (row() + " 9", "not 18 fields separated by white space"),
+        (row(submit=-1), "field 2 (submit time) is unknown"),
+        (row(run=-1), "field 4 (run time) is unknown"),
+        *[(row(run=text), "field 4 (run time) is not a number") for text in ("nan", "inf", "1_0", "1,5", "\u0663")],
+        *[(row(run=text), "field 4 (run time) is not from 0 to 3,153,600,000") for text in (-2, "1e999", "9" * 5000)],
+        (row(cpus=-1), "no number of processors in field 8 or field 5"),
+        (row(cpus=0), "no number of processors in field 8 or field 5"),
+        (row(cpus=1.5), "field 8 (processors requested) is not a whole number"),
+        (row(estimate="1h"), "field 9 (requested time) is not a number"),
+        (row(user="u" * 65), "field 12 (user) is longer than 64 characters"),
+    ],
+    ids=lambda text: text[:40],
+)
+def test_an_unusable_row_is_reported_with_its_cause_and_line(tmp_path, bad, cause):
+    workload = read_swf(write_log(tmp_path, row(), bad, row(), bad))
+    assert [job.line for job in workload.jobs] == [2, 4]
+    assert [(found.cause, found.count, found.lines) for found in workload.skipped] == [(cause, 2, [3, 5])]
+
+
+def test_all_unusable_rows_are_counted_and_the_first_ten_listed(tmp_path):
+    (finding,) = read_swf(write_log(tmp_path, row(), *[row(run=-1)] * 25)).skipped
+    assert finding.count == 25
+    assert str(finding) == "field 4 (run time) is unknown (lines 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, ...)"
+
+
+@pytest.mark.parametrize(("preemption", "runs_s"), [("Double", [30]), ("Yes", [30, 10, 20])])
+def test_the_parts_of_a_job_are_skipped_only_where_the_whole_has_a_row(tmp_path, preemption, runs_s):
+    rows = row(run=30), row(run=10, status=2), row(run=20, status=3)
+    workload = read_swf(write_log(tmp_path, *rows, header=f"; Preemption: {preemption}"))
+    assert [job.run_s for job in workload.jobs] == runs_s
+    assert sum(finding.count for finding in workload.skipped) == 3 - len(runs_s)
+
+
+def test_a_point_that_may_mark_thousands_is_noted(tmp_path):
+    workload = read_swf(write_log(tmp_path, row(run="1.500"), row(run="1.5"), row(run="1500.250")))
+    assert [job.run_s for job in workload.jobs] == [1.5, 1.5, 1500.25]
+    assert [(note.lines, note.example) for note in workload.notes] == [([2], "'1.500'")]
+
+
+def test_rows_out_of_order_are_sorted_and_noted(tmp_path):
+    workload = read_swf(write_log(tmp_path, row(9), row(3), row(3)))
+    assert [job.line for job in workload.jobs] == [3, 4, 2]
+    assert [note.lines for note in workload.notes] == [[3]]
+
+
+@pytest.mark.parametrize(
+    ("header", "cpus"),
+    [
+        ("; MaxNodes: 2\n; MaxProcs: 16", 16),
+        (";MaxNodes:2", 2),
+        ("; MaxNodes: 2\n; MaxProcs: -1", 2),
+        ("; MaxProcs: 16 (8 8)", 16),
+        ("; MaxProcs: 16\n; MaxProcs: 16", 16),
+        ("; MaxProcs: 16\n; MaxProcs: 32", None),
+        ("; MaxNodes: 2\n; MaxProcs: 1,024", None),
+        ("; MaxProcs: 1 024", None),
+        ("; MaxProcs: 0", None),
+        ("; Note: MaxProcs: 8 would be wrong", None),
+    ],
+)
+def test_the_size_of_the_machine_is_never_guessed(tmp_path, header, cpus):
+    assert read_swf(write_log(tmp_path, row(), header=header)).cpus == cpus
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "it has no job rows"),
+        (row().replace(" ", ",").encode(), r"no row is usable.*not 18 fields.*line 1"),
+        (row().replace(" ", ";").encode(), "not 18 fields.*first: 1 in '1;0;-1;10;"),
+        (SAVED_AS["gzip"][:-9], "damaged or cut short"),
+        (SAVED_AS["gzip"][:-8] + bytes(8), "damaged or cut short"),
+        (SAVED_AS["gzip"][:10] + b"\xff" * 20, "damaged or cut short"),
+        (b"BZh91AY", "bzip2 archive"),
+        (gzip.compress(b"\n" + b"1" * 1_000_000), "line 2 is longer than the limit"),
+    ],
+    ids=["empty", "commas", "semicolons", "cut short", "bad checksum", "bad block", "bzip2", "long line"],
+)
+def test_a_file_that_is_no_log_is_refused_by_name(tmp_path, content, message):
+    (tmp_path / "odd").write_bytes(content)
+    with pytest.raises(TraceError, match=f"odd: .*{message}"):
+        read_swf(tmp_path / "odd")
+
+
+@pytest.mark.parametrize(("bound", "size"), [("TEXT_CHARS_MAX", len(TEXT)), ("LINES_MAX", 3)])
+def test_the_decompressed_size_is_bounded(tmp_path, monkeypatch, bound, size):
+    (tmp_path / "log").write_bytes(SAVED_AS["gzip"])
+    monkeypatch.setattr(lines, bound, size)
+    assert read_swf(tmp_path / "log").jobs == JOBS
+    monkeypatch.setattr(lines, bound, size - 1)
+    with pytest.raises(TraceError, match=f"the limit of {size - 1} "):
+        read_swf(tmp_path / "log")
