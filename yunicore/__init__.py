@@ -6,7 +6,9 @@ Everything public is exported here. The packages below are not.
 import logging
 
 from yunicore.engine.engine import Engine
+from yunicore.journal.backup import backup_journal
 from yunicore.journal.memory import MemoryJournal
+from yunicore.journal.postgres_url import PostgresJournal
 from yunicore.model.config import Acl, Backfill, Config, Limit, Liveness, Preemption, Queue, Retention, Rule, Template
 from yunicore.model.errors import (
     AccessDenied,
@@ -84,6 +86,7 @@ __all__ = [
     "NodeTable",
     "NotFound",
     "Policies",
+    "PostgresJournal",
     "Preemption",
     "Queue",
     "QueueInfo",
@@ -100,6 +103,7 @@ __all__ = [
     "Template",
     "Where",
     "YunicoreError",
+    "backup_journal",
 ]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -1,12 +1,13 @@
 """Turns events and snapshots into checksummed frames, and frames back into a ledger."""
 
+import contextlib
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
 
-from yunicore.journal.store import Frame, Store, StoredSnapshot
+from yunicore.journal.store import Frame, Reader, StoredSnapshot
 from yunicore.ledger import snapshot
 from yunicore.ledger.apply import apply
 from yunicore.ledger.state import Ledger
@@ -47,43 +48,67 @@ def snapshot_frames(seq: int, chunks: Iterable[bytes]) -> Iterator[Frame]:
         yield Frame(position, _checksum(chunk, f"snapshot {seq} part {position}"), chunk)
 
 
-def recover(store: Store) -> Recovered:
+def recover(store: Reader) -> Recovered:
     """The ledger as of the last batch. Refuses rather than open as a different state."""
-    sizes: list[int] = []
-    stored = store.read_snapshot()
-    seq = 0 if stored is None else stored.seq
-    place = f"the snapshot after batch {seq}"
-    decoder = msgspec.msgpack.Decoder(Batch)
-    replayed_bytes = 0
-    try:
-        ledger = Ledger() if stored is None else snapshot.restore(_checked_parts(store, stored, sizes))
-        for frame in store.read_batches(seq):
-            seq += 1
-            place = f"batch {seq}"
-            _verify(store, frame, seq, place)
-            for event in decoder.decode(frame.payload).events:
-                apply(ledger, event)
-            ledger.changes.clear()
-            replayed_bytes += len(frame.payload)
-    except JournalError:
-        raise
-    except Exception as error:
-        raise JournalDamaged(f"{store.name}: {place} cannot be replayed: {error!r}") from error
-    ledger.changes.everything = True
-    return Recovered(ledger, seq, sum(sizes), replayed_bytes)
+    replay = Replay(store)
+    replay.catch_up()
+    return replay.finish()
 
 
-def _checked_parts(store: Store, stored: StoredSnapshot, sizes: list[int]) -> Iterator[bytes]:
-    for frame in stored.parts:
-        _verify(store, frame, len(sizes), f"snapshot {stored.seq} part {len(sizes)}")
-        sizes.append(len(frame.payload))
-        yield frame.payload
-    if len(sizes) != stored.part_count:
-        raise JournalDamaged(f"{store.name}: snapshot {stored.seq} has {len(sizes)} of its {stored.part_count} parts")
+class Replay:
+    """A ledger that starts from the store's snapshot, and takes in its batches."""
 
+    def __init__(self, store: Reader) -> None:
+        self._store = store
+        self._snapshot_bytes = self._replayed_bytes = 0
+        stored = store.read_snapshot()
+        self.seq = 0 if stored is None else stored.seq
+        self.last_checksum: int | None = None
+        self._place = f"snapshot {self.seq}"
+        with self._reporting():
+            self._ledger = Ledger() if stored is None else snapshot.restore(self._checked_parts(stored))
 
-def _verify(store: Store, frame: Frame, number: int, place: str) -> None:
-    if frame.number != number:
-        raise JournalDamaged(f"{store.name}: {place} is missing")
-    if not isinstance(frame.payload, bytes) or frame.checksum != _checksum(frame.payload, place):
-        raise JournalDamaged(f"{store.name}: {place} fails its checksum")
+    def catch_up(self) -> None:
+        ledger, decoder = self._ledger, msgspec.msgpack.Decoder(Batch)
+        with self._reporting():
+            for frame in self._store.read_batches(self.seq):
+                self._verify(frame, self.seq + 1, f"batch {self.seq + 1}")
+                for event in decoder.decode(frame.payload).events:
+                    apply(ledger, event)
+                ledger.changes.clear()
+                self.seq, self.last_checksum = frame.number, frame.checksum
+                self._replayed_bytes += len(frame.payload)
+
+    def finish(self) -> Recovered:
+        self._ledger.changes.everything = True
+        return Recovered(self._ledger, self.seq, self._snapshot_bytes, self._replayed_bytes)
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (JournalError, MemoryError):
+            raise
+        except msgspec.ValidationError as error:  # Its checksum is right, so it was written this way.
+            advice = "if a newer yunicore wrote it, upgrade"
+            raise JournalError(f"{self._store.name}: {self._place} is not understood ({error}); {advice}") from error
+        except Exception as error:
+            raise JournalDamaged(f"{self._store.name}: {self._place} cannot be replayed: {error!r}") from error
+
+    def _checked_parts(self, stored: StoredSnapshot) -> Iterator[bytes]:
+        count = 0
+        for frame in stored.parts:
+            self._verify(frame, count, f"snapshot {stored.seq} part {count}")
+            count += 1
+            self._snapshot_bytes += len(frame.payload)
+            yield frame.payload
+        if not count or count != stored.part_count:
+            name = self._store.name
+            raise JournalDamaged(f"{name}: snapshot {stored.seq} has {count} of its {stored.part_count} parts")
+
+    def _verify(self, frame: Frame, number: int, place: str) -> None:
+        self._place = place
+        if frame.number != number:
+            raise JournalDamaged(f"{self._store.name}: {place} is missing")
+        if not isinstance(frame.payload, bytes) or frame.checksum != _checksum(frame.payload, place):
+            raise JournalDamaged(f"{self._store.name}: {place} fails its checksum")

@@ -1,22 +1,52 @@
-"""Finds the store that the `journal` argument of a scheduler names."""
+"""Finds the store that the `journal` argument of a scheduler names. Drivers are imported only when they are used."""
 
 import os
+import re
 
 from yunicore.journal.memory import MemoryJournal
+from yunicore.journal.postgres_url import SCHEMES, PostgresJournal
 from yunicore.journal.store import Store
-from yunicore.model.errors import InvalidInput, show
+from yunicore.model.errors import InvalidInput, JournalError
 
-JournalLocation = str | os.PathLike[str] | MemoryJournal
+JournalLocation = str | os.PathLike[str] | MemoryJournal | PostgresJournal
+
+# A mistyped URL must not become a file's name, which messages quote. `Path` turns "://" into ":/".
+_LIKE_A_URL = re.compile(r"://|^\s*[\w+:-]{2,}:/|^\s*postgres(ql)?:|password\s*=|:[^/\\]*@", re.IGNORECASE)
 
 
 def store_at(location: JournalLocation) -> Store:
     if isinstance(location, MemoryJournal):
         return location
-    path = os.fspath(location) if isinstance(location, os.PathLike) else location
-    if not isinstance(path, str) or not path or "\0" in path:
-        raise InvalidInput(f"journal is {show(location)}; give a path, a MemoryJournal, or None")
+    if isinstance(location, str) and location.startswith(SCHEMES):
+        location = PostgresJournal(location)
+    if isinstance(location, PostgresJournal):
+        return _postgres_store(location)
+    path = check_path(location, "journal", ", a postgresql:// URL, a PostgresJournal, a MemoryJournal, or None")
     if path == ":memory:":
         return MemoryJournal()
-    from yunicore.journal.sqlite import SqliteJournal  # So that importing yunicore loads no database driver.
+    from yunicore.journal.sqlite import SqliteJournal
 
     return SqliteJournal(path)
+
+
+def check_path(value: object, field: str, alternatives: str = "") -> str:
+    """The value is never shown, as it may hold a password."""
+    path = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(path, str):
+        fault = f"is of type {type(path).__name__}"
+    elif not path or "\0" in path:
+        fault = "is empty or holds a NUL"
+    elif _LIKE_A_URL.search(path):
+        fault = "looks like a database's address"
+    else:
+        return path
+    raise InvalidInput(f"{field} {fault}; give the path of a file{alternatives}")
+
+
+def _postgres_store(location: PostgresJournal) -> Store:
+    try:
+        from yunicore.journal.postgres import PostgresStore
+    except ImportError:
+        advice = 'install the extra "postgres", or run: pip install "psycopg[binary]"'
+        raise JournalError(f"a PostgreSQL journal needs psycopg 3; {advice}") from None
+    return PostgresStore(location)

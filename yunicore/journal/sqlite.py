@@ -2,31 +2,20 @@
 
 import contextlib
 import os
-import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from yunicore.journal.file_lock import try_lock
-from yunicore.journal.store import FORMAT_VERSION, Frame, StoredSnapshot
-from yunicore.model.errors import JournalDamaged, JournalError, JournalLocked
+from yunicore.journal.lock_file import LockFile
+from yunicore.journal.sqlite_file import SCHEMA, SqliteReader, check_header, check_place, connect, reporting
+from yunicore.journal.store import Frame, StoredSnapshot, in_groups
+from yunicore.model.errors import JournalError, JournalLocked
 
-_APPLICATION_ID = 0x59554E49  # "YUNI"
 _ROWS_PER_STATEMENT = 300
-_SNAPSHOT_WRITE_BYTES = 1 << 20
-
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE batches (seq INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, payload BLOB NOT NULL);
-CREATE TABLE snapshots (seq INTEGER PRIMARY KEY, part_count INTEGER NOT NULL);
-CREATE TABLE snapshot_parts (
-    seq INTEGER NOT NULL, position INTEGER NOT NULL, checksum INTEGER NOT NULL, payload BLOB NOT NULL,
-    PRIMARY KEY (seq, position)
-);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
+# What compaction writes or deletes in one step, while commits wait.
+_STEP_BYTES = 1 << 20
+_STEP_ROWS = 2_000
+_IDLE_LOG_BYTES_MAX = 16 << 20
 
 
 class SqliteJournal:
@@ -35,72 +24,63 @@ class SqliteJournal:
         # Resolved, so that two names for one file meet at one lock.
         self._path = os.path.realpath(path)
         self._mutex = threading.Lock()
+        # Held by a commit while it waits for the mutex, which is not fair.
+        self._right_of_way = threading.Lock()
         self._resources = contextlib.ExitStack()
 
-    @contextlib.contextmanager
-    def _reporting(self, doing: str) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code == sqlite3.SQLITE_NOTADB:
-                raise JournalError(f"{self.name} is not a yunicore journal; give a new path, or that of one") from None
-            failure = JournalDamaged if code == sqlite3.SQLITE_CORRUPT else JournalError
-            raise failure(f"{self.name} cannot be {doing}: {error}") from error
-        except OSError as error:
-            raise JournalError(f"{self.name} cannot be {doing}: {error.strerror}") from error
-
     def open(self) -> None:
-        with self._reporting("opened"), contextlib.ExitStack() as resources:
-            if not os.path.isdir(os.path.dirname(self._path)) or os.path.isdir(self._path):
-                raise JournalError(f"{self.name} cannot be opened: give the path of a file in a folder that exists")
-            self._db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
-            resources.callback(self._db.close)
-            self._is_new()  # A file that is no journal is refused before anything is put beside it.
-            lock = try_lock(self._path + ".lock")
-            if lock is None:
-                raise JournalLocked(f"{self.name} is open in another scheduler; a journal has one writer")
-            resources.pop_all()
-            resources.callback(os.close, lock)
-            resources.callback(self._db.close)
-            self._db.execute("PRAGMA synchronous = FULL")
-            if self._is_new():
-                self._db.executescript(_SCHEMA)
-            self._db.execute("PRAGMA journal_mode = WAL")
+        path, lock_path = self._path, self._path + ".lock"
+        with reporting(self.name, "opened"), contextlib.ExitStack() as resources:
+            check_place(self.name, path)
+            if not os.path.exists(lock_path):
+                check_header(self.name, path, 0)  # A file that is no journal gets nothing put beside it.
+            try:
+                self._lock = resources.enter_context(contextlib.closing(LockFile(lock_path)))
+            except BlockingIOError:
+                raise JournalLocked(f"{self.name} is open in another scheduler; a journal has one writer") from None
+            if not os.path.exists(path):
+                self._lock.clear_mark()
+            check_header(self.name, path, self._lock.mark)
+            self._connect(resources)
+            self._reader.check(self._lock.mark, lock_path)
             self._resources = resources.pop_all()
 
-    def _is_new(self) -> bool:
-        (application,) = self._db.execute("PRAGMA application_id").fetchone()
-        (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        if not application and not self._db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
-            return True
-        if application != _APPLICATION_ID:
-            raise JournalError(f"{self.name} is a SQLite database, but not a yunicore journal; give a new path")
-        if version != FORMAT_VERSION:
-            raise JournalError(
-                f"{self.name} has format {version}, and this yunicore reads {FORMAT_VERSION}; upgrade it"
-            )
-        return False
+    def _connect(self, resources: contextlib.ExitStack) -> None:
+        # The last connection to close folds the log into the file and deletes it, unless it is read-only. So the
+        # read-only one outlasts the other until the first commit, and a journal that is refused stays as it was found.
+        self._until_first_commit = resources.enter_context(contextlib.ExitStack())
+        self._db = resources.enter_context(contextlib.closing(connect(self._path)))
+        reading = self._until_first_commit.enter_context(contextlib.closing(connect(self._path, read_only=True)))
+        self._reader = SqliteReader(self.name, reading)
+        if not os.path.getsize(self._path) or os.path.exists(self._path + "-journal"):
+            self._db.execute("PRAGMA fullfsync = ON")
+            # Reading rolls back a creation that was interrupted.
+            if not self._db.execute("PRAGMA page_count").fetchone()[0]:
+                self._db.executescript(SCHEMA)
+        reading.execute("PRAGMA user_version").fetchone()
+        self._is_writing = False
+
+    def _start_writing(self) -> None:
+        self._db.executescript(
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_mode = WAL; PRAGMA secure_delete = OFF;"
+            f"PRAGMA journal_size_limit = {_IDLE_LOG_BYTES_MAX};"
+        )
+        self._reader = SqliteReader(self.name, self._db)
+        self._until_first_commit.close()
+        self._is_writing = True
 
     def read_snapshot(self) -> StoredSnapshot | None:
-        with self._reporting("read"):
-            newest = self._db.execute("SELECT seq, part_count FROM snapshots ORDER BY seq DESC LIMIT 1").fetchone()
-        if newest is None:
-            return None
-        query = "SELECT position, checksum, payload FROM snapshot_parts WHERE seq = ? ORDER BY position"
-        seq, part_count = newest
-        return StoredSnapshot(seq, part_count, self._frames(query, seq))
+        return self._reader.read_snapshot()
 
     def read_batches(self, after_seq: int) -> Iterator[Frame]:
-        return self._frames("SELECT seq, checksum, payload FROM batches WHERE seq > ? ORDER BY seq", after_seq)
-
-    def _frames(self, query: str, seq: int) -> Iterator[Frame]:
-        with self._reporting("read"):
-            yield from map(Frame._make, self._db.execute(query, (seq,)))
+        return self._reader.read_batches(after_seq)
 
     def append(self, batches: Sequence[Frame]) -> None:
-        with self._mutex, self._reporting("written"):
+        with self._right_of_way, self._mutex, reporting(self.name, "written"):
+            if not self._is_writing:
+                self._start_writing()
             self._insert("batches", batches)
+            self._lock.set_mark(batches[-1].number)
 
     def _insert(self, table: str, rows: Sequence[tuple[object, ...]]) -> None:
         # One statement where possible: after each, this thread must win the interpreter's lock back from the writer.
@@ -114,35 +94,43 @@ class SqliteJournal:
                 self._insert(table, rows[start : start + _ROWS_PER_STATEMENT])
 
     def write_snapshot(self, seq: int, parts: Iterable[Frame]) -> None:
-        """Parts go in a few at a time, between commits. They count only once the snapshot's own row is there."""
-        with self._reporting("written"):
-            with self._mutex:
-                self._db.execute("DELETE FROM snapshot_parts WHERE seq NOT IN (SELECT seq FROM snapshots)")
+        """In small steps, between commits. The parts count only once the snapshot's own row is there."""
+        with reporting(self.name, "written"):
+            self._delete("snapshot_parts", "seq NOT IN (SELECT seq FROM snapshots)")
             count = 0
-            for group in _in_groups(parts):
-                with self._mutex:
+            for group in in_groups(parts, _STEP_BYTES):
+                with self._between_commits():
                     self._insert("snapshot_parts", [(seq, *part) for part in group])
                 count += len(group)
-            with self._mutex, self._db:
-                self._db.execute("BEGIN IMMEDIATE")
-                self._db.execute("INSERT INTO snapshots VALUES (?, ?)", (seq, count))
+            with self._between_commits():
+                whole = (
+                    "INSERT INTO snapshots SELECT ?1, ?2 WHERE ?2 = (SELECT count(*) FROM snapshot_parts WHERE seq = ?1)"
+                )
+                if not self._db.execute(whole, (seq, count)).rowcount:
+                    raise JournalError(f"{self.name} cannot be written: another writer has written to it")
+            with self._between_commits():
                 self._db.execute("DELETE FROM snapshots WHERE seq < ?", (seq,))
-                self._db.execute("DELETE FROM snapshot_parts WHERE seq < ?", (seq,))
-                self._db.execute("DELETE FROM batches WHERE seq <= ?", (seq,))
+            self._delete("snapshot_parts", f"seq < {seq}")
+            self._delete("batches", f"seq <= {seq}")
+
+    def _delete(self, table: str, condition: str) -> None:
+        step = f"""
+            DELETE FROM {table} WHERE rowid IN (
+                SELECT id FROM (
+                    SELECT id, sum(size) OVER (ORDER BY id) - size AS bytes_before FROM (
+                        SELECT rowid AS id, length(payload) AS size FROM {table} WHERE {condition} LIMIT {_STEP_ROWS}
+                    )
+                ) WHERE bytes_before < {_STEP_BYTES}
+            )"""
+        while True:
+            with self._between_commits():
+                if not self._db.execute(step).rowcount:
+                    return
+
+    def _between_commits(self) -> contextlib.AbstractContextManager[bool]:
+        with self._right_of_way:
+            return self._mutex
 
     def close(self) -> None:
-        with self._mutex, self._reporting("closed"):
+        with self._mutex, reporting(self.name, "closed"):
             self._resources.close()
-
-
-def _in_groups(parts: Iterable[Frame]) -> Iterator[list[Frame]]:
-    group: list[Frame] = []
-    size = 0
-    for part in parts:
-        group.append(part)
-        size += len(part.payload)
-        if size >= _SNAPSHOT_WRITE_BYTES:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group

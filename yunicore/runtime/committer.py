@@ -11,9 +11,11 @@ import anyio.abc
 import anyio.to_thread
 
 from yunicore.journal import codec
-from yunicore.journal.store import Store
+from yunicore.journal.standby import Standby
+from yunicore.journal.store import SharedStore, Store
 from yunicore.ledger import snapshot
 from yunicore.ledger.state import Ledger
+from yunicore.model.errors import SchedulerStopped
 from yunicore.model.events import LedgerEvent
 from yunicore.model.views import Event
 from yunicore.runtime.backend import Backend, Signal
@@ -22,6 +24,9 @@ from yunicore.runtime.calls import Call, Turn
 # Backpressure: with this much waiting for the disk, the writer takes no more calls and makes no more grants.
 _UNCOMMITTED_BYTES_MAX = 8 << 20
 _UNCOMMITTED_TURNS_MAX = 1_000
+# How often a standby looks at the journal, and an idle writer asks whether it has been replaced.
+_FOLLOW_EVERY_S = 0.05
+_CONFIRM_EVERY_S = 0.5
 
 _Result = TypeVar("_Result")
 
@@ -29,6 +34,7 @@ _Result = TypeVar("_Result")
 class Committer:
     def __init__(self, store: Store, backend: Backend, publish: Callable[[Turn], None]) -> None:
         self.store = store
+        self._shared = store if isinstance(store, SharedStore) else None
         self.uncommitted: deque[Turn] = deque()
         self._backend = backend
         self._publish = publish
@@ -49,9 +55,19 @@ class Committer:
     async def open(self, is_unwanted: Callable[[], bool]) -> Ledger:
         """Become the writer, and replay. A store that can make its opener wait gives up once `is_unwanted`."""
         await self._in_thread(self._open_store)
-        recovered = await self._in_thread(partial(codec.recover, self.store))
+        if self._shared is None:
+            recovered = await self._in_thread(partial(codec.recover, self.store))
+        else:
+            recovered = await self._stand_by(Standby(self._shared), is_unwanted)
         ledger, self._seq, self._snapshot_bytes, self._bytes_since_snapshot = recovered
         return ledger
+
+    async def _stand_by(self, standby: Standby, is_unwanted: Callable[[], bool]) -> codec.Recovered:
+        while not is_unwanted():
+            if (recovered := await self._in_thread(standby.step)) is not None:
+                return recovered
+            await anyio.sleep(_FOLLOW_EVERY_S)
+        raise SchedulerStopped("the scheduler was closed before it became the writer")
 
     def _open_store(self) -> None:
         self.store.open()
@@ -67,8 +83,10 @@ class Committer:
 
     def submit(self, ledger: Ledger, unsaved: list[LedgerEvent], answered: list[Call], events: list[Event]) -> None:
         if not unsaved:
-            if self.uncommitted:
+            # A writer that may have been replaced must ask before it answers even a read.
+            if self.uncommitted or self._shared is not None:
                 self.uncommitted.append(Turn(None, answered, events))
+                self._rouse()
             else:
                 self._publish(Turn(None, answered, events))
             return
@@ -93,16 +111,23 @@ class Committer:
             self._wake.set()
 
     async def run(self, tasks: anyio.abc.TaskGroup) -> None:
+        shared = self._shared
         while self.uncommitted or not self._is_finishing:
             if not self.uncommitted:
                 self._wake = self._backend.signal()
-                await self._wake.wait()
-                continue
+                if shared is None:
+                    await self._wake.wait()
+                    continue
+                with anyio.move_on_after(_CONFIRM_EVERY_S):
+                    await self._wake.wait()
+                    continue
             count = len(self.uncommitted)
             if frames := [turn.frame for turn in self.uncommitted if turn.frame is not None]:
                 await self._in_thread(partial(self.store.append, frames))
+            elif shared is not None:
+                await self._in_thread(shared.confirm)
             self._uncommitted_bytes -= sum([len(frame.payload) for frame in frames])
-            while self.uncommitted and (count > 0 or self.uncommitted[0].frame is None):
+            while self.uncommitted and (count > 0 or (shared is None and self.uncommitted[0].frame is None)):
                 count -= 1
                 turn = self.uncommitted.popleft()
                 self._publish(turn)

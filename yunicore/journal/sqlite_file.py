@@ -1,0 +1,131 @@
+"""What a journal's SQLite file looks like, and how to tell a sound one."""
+
+import contextlib
+import os
+import sqlite3
+import stat
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+from yunicore.journal.store import FORMAT_VERSION, Frame, StoredSnapshot, check_format
+from yunicore.model.errors import JournalDamaged, JournalError
+
+_APPLICATION_ID = 0x59554E49  # "YUNI"
+_MAGIC = b"SQLite format 3\0"
+# Page size, page count, application id.
+_HEADER = struct.Struct(">16xH10xI36xI28x")
+
+_TABLES = (
+    "CREATE TABLE batches (seq INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, payload BLOB NOT NULL)",
+    "CREATE TABLE snapshots (seq INTEGER PRIMARY KEY, part_count INTEGER NOT NULL)",
+    "CREATE TABLE snapshot_parts (seq INTEGER NOT NULL, position INTEGER NOT NULL, checksum INTEGER NOT NULL,"
+    " payload BLOB NOT NULL, PRIMARY KEY (seq, position))",
+    # With the primary key, this stops a writer that was overtaken because someone deleted its lock file.
+    "CREATE TRIGGER overtaken BEFORE INSERT ON batches WHEN NEW.seq <= (SELECT max(seq) FROM snapshots)"
+    " BEGIN SELECT RAISE(ABORT, 'a snapshot already covers this batch'); END",
+)
+SCHEMA = f"""
+BEGIN IMMEDIATE;
+{";".join(_TABLES)};
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+def connect(path: str, *, read_only: bool = False) -> sqlite3.Connection:
+    uri = Path(path).as_uri() + ("?mode=ro" if read_only else "")
+    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+
+
+@contextlib.contextmanager
+def reporting(name: str, doing: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_CONSTRAINT:
+            raise JournalError(f"{name} cannot be {doing}: another writer has written to it") from error
+        failure = JournalDamaged if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) else JournalError
+        raise failure(f"{name} cannot be {doing}: {error}") from error
+    except UnicodeDecodeError as error:  # SQLite's message quotes the damaged text.
+        raise JournalDamaged(f"{name}: its schema, on page 1, is damaged") from error
+    except OSError as error:
+        raise JournalError(f"{name} cannot be {doing}: {error.strerror or error}") from error
+
+
+def check_place(name: str, path: str) -> None:
+    if not os.path.exists(path):
+        if not os.path.isdir(os.path.dirname(path)):
+            raise JournalError(f"{name} cannot be opened: its folder does not exist")
+        return
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise JournalError(f"{name} is not a regular file; give the path of a file")
+    if status.st_nlink > 1:
+        raise JournalError(f"{name} has {status.st_nlink} hard links, and each would get its own log; keep one")
+
+
+def check_header(name: str, path: str, mark: int) -> None:
+    """Without SQLite, which may change a file that it only reads.
+
+    Never call this while the journal may be open in this process: closing the file would drop SQLite's locks.
+    """
+    if not os.path.exists(path):
+        return
+    with open(path, "rb") as file:
+        header, size = file.read(_HEADER.size), file.seek(0, os.SEEK_END)
+    has_log = any(os.path.exists(path + end) and os.path.getsize(path + end) for end in ("-wal", "-journal"))
+    if len(header) < _HEADER.size:
+        if mark or header.startswith(_MAGIC) or (not size and os.path.exists(path + "-wal")):
+            raise JournalDamaged(f"{name} is cut off at byte {size}; restore a backup, or delete it to start afresh")
+        if not size:
+            return
+    page_bytes, pages, application = _HEADER.unpack(header.ljust(_HEADER.size))
+    if not header.startswith(_MAGIC) or application != _APPLICATION_ID:
+        if mark:
+            raise JournalDamaged(f"{name}: its header, the first {_HEADER.size} bytes, is not that of a journal")
+        raise JournalError(f"{name} is not a yunicore journal; give a new path, or that of one")
+    if size < page_bytes * pages and not has_log:
+        raise JournalDamaged(f"{name} is cut off at byte {size:,}; its header says {page_bytes * pages:,}")
+
+
+class SqliteReader:
+    def __init__(self, name: str, db: sqlite3.Connection) -> None:
+        self.name = name
+        self._db = db
+
+    def check(self, mark: int, lock_path: str) -> None:
+        """Checksums cover the frames. This covers what holds them, where damage could hide one."""
+        check_format(self.name, self._db.execute("PRAGMA user_version").fetchone()[0])
+        schema = {sql for (sql,) in self._db.execute("SELECT CAST(sql AS BLOB) FROM sqlite_master")}
+        if not schema >= {table.encode() for table in _TABLES}:
+            raise JournalDamaged(f"{self.name}: its schema, on page 1, is damaged")
+        (verdict,) = self._db.execute("PRAGMA integrity_check(1)").fetchone()
+        if verdict != "ok":
+            raise JournalDamaged(f"{self.name} is damaged: {verdict.splitlines()[-1]}")
+        query = "SELECT max(ifnull((SELECT max(seq) FROM batches), 0), ifnull((SELECT max(seq) FROM snapshots), 0))"
+        (last,) = self._db.execute(query).fetchone()
+        if last < mark:
+            raise JournalDamaged(
+                f"{self.name} ends at batch {last}, but batch {mark} was committed: its -wal file is damaged or gone,"
+                f" or this is an older copy. To go on without the later batches, delete {lock_path!r}"
+            )
+
+    def read_snapshot(self) -> StoredSnapshot | None:
+        with reporting(self.name, "read"):
+            newest = self._db.execute("SELECT seq, part_count FROM snapshots ORDER BY seq DESC LIMIT 1").fetchone()
+        if newest is None:
+            return None
+        query = "SELECT position, checksum, CAST(payload AS BLOB) FROM snapshot_parts WHERE seq = ? ORDER BY position"
+        seq, part_count = newest
+        return StoredSnapshot(seq, part_count, self._frames(query, seq))
+
+    def read_batches(self, after_seq: int) -> Iterator[Frame]:
+        query = "SELECT seq, checksum, CAST(payload AS BLOB) FROM batches WHERE seq > ? ORDER BY seq"
+        return self._frames(query, after_seq)
+
+    def _frames(self, query: str, seq: int) -> Iterator[Frame]:
+        with reporting(self.name, "read"):
+            yield from map(Frame._make, self._db.execute(query, (seq,)))
