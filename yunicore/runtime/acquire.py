@@ -27,7 +27,7 @@ class Acquire:
         if self._acquisition is not None:
             raise InvalidInput("this acquire is already in use; call scheduler.acquire again for another allocation")
         writer = self._writer
-        acquisition = self._acquisition = Acquisition(self._timeout_ns)
+        acquisition = self._acquisition = Acquisition(self._timeout_ns, writer.now_ns())
         acquisition.call = Call(partial(writer.waiters.enter, acquisition, *self._entry), writer.backend.signal())
         try:
             allocation: Allocation = await writer.send(acquisition.call)

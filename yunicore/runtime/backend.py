@@ -41,14 +41,18 @@ class Backend:
     def signal(self) -> Signal:
         return anyio.Event() if self._loop is None else _FutureSignal(self._loop.create_future())
 
-    def spawn(self, main: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    def spawn(
+        self, main: Callable[[], Coroutine[Any, Any, None]], if_cancelled: Callable[[BaseException], None]
+    ) -> None:
         """Run `main`, which must not raise, outside the host's scopes.
 
         A task group around the host's code would wrap its errors in groups, cancel it when the writer fails, and
-        insist on being entered and left by one task.
+        insist on being entered and left by one task. asyncio can cancel a task before its first step, when `main` has
+        no way to notice; then `if_cancelled` is called.
         """
         if self._loop is not None:
-            self._task = self._loop.create_task(main(), name="yunicore writer")
+            task = self._task = self._loop.create_task(main(), name="yunicore writer")
+            task.add_done_callback(lambda done: if_cancelled(asyncio.CancelledError()) if done.cancelled() else None)
         else:
             import trio
 

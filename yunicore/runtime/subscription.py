@@ -7,21 +7,27 @@ from typing import Self
 
 import msgspec
 
+from yunicore.engine import records
 from yunicore.engine.core import Core
 from yunicore.ledger.apply import live_state
 from yunicore.model import events as journal_events
 from yunicore.model.bounds import check_name
-from yunicore.model.errors import Conflict, ConsumerLagged, InvalidInput, show
+from yunicore.model.errors import Conflict, ConsumerLagged, InvalidInput, SchedulerStopped, show
 from yunicore.model.views import Ended, Event, Granted, Revoked
 from yunicore.runtime.backend import Signal
 from yunicore.runtime.writer import Writer
+
+# Marks the names that started again after lagging, until their next `ack`. Like an event, the news of a gap must
+# arrive at least once, even if the process or the subscription ends just before it is told.
+_GAPS = "yunicore.gaps"
 
 
 class Subscription:
     """An async iterator of `Granted`, `Revoked` and `Ended`, made by `Scheduler.subscribe`. Use it in `async with`.
 
     It ends when the scheduler is closed, and raises `SchedulerStopped` if the scheduler fails. After
-    `ConsumerLagged`, iterate again (or subscribe again under the same name) to go on from what is live.
+    `ConsumerLagged`, iterate again (or subscribe again under the same name) to go on from what is live. Until a
+    named subscriber acknowledges an event after the gap, each opening of the scheduler tells it of the gap once more.
     """
 
     def __init__(self, writer: Writer, name: str | None) -> None:
@@ -33,15 +39,17 @@ class Subscription:
         self._after_seq: int | None = None
         self._has_lagged = False
         self._owes_lag_error = False
-        self._is_open = False
+        self._is_open = self._was_opened = False
         self._wake: Signal | None = None
 
     async def __aenter__(self) -> Self:
         listeners = self._writer.listeners
-        if (self._name or self) in listeners:
+        if self._is_open:
+            raise Conflict("this subscription is already open; call scheduler.subscribe again for another")
+        if self._name in listeners:
             raise Conflict(f"{show(self._name)} already has a subscriber; each name has one at a time")
         listeners[self._name or self] = self._receive
-        self._is_open = True
+        self._is_open = self._was_opened = True
         try:
             await self._writer.call(partial(self._attach, restart=False))
         except BaseException:
@@ -59,15 +67,24 @@ class Subscription:
 
     async def __anext__(self) -> Event:
         writer = self._writer
-        if not self._is_open and self._after_seq is None:
+        if not self._was_opened:
             raise InvalidInput("a subscription is read inside `async with scheduler.subscribe(...) as events`")
         while self._is_open:
-            if self._has_lagged:
-                await writer.call(partial(self._attach, restart=True))
-            if self._owes_lag_error:
-                await writer.call(lambda: None)  # A cancelled read may have left the restart uncommitted.
+            if self._has_lagged or self._owes_lag_error:
+                try:
+                    # Also if a cancelled read has made the restart already: it may not be committed yet.
+                    await writer.call(self._restart_if_lagged)
+                except SchedulerStopped:
+                    if writer.failure is not None:
+                        raise
+                    break
                 self._owes_lag_error = False
+                if self._name is not None:
+                    writer.told_of_lag.add(self._name)
                 raise ConsumerLagged("this subscriber fell too far behind; it goes on from what is live now")
+            if self._name is not None and writer.closed.is_set():
+                # The next scheduler delivers these, and only it can know which of them have ended by then.
+                self._buffer.clear()
             while self._buffer:
                 event = self._buffer.popleft()
                 self._buffered -= len(event.allocations)
@@ -104,10 +121,15 @@ class Subscription:
         if self._wake is not None:
             self._wake.set()
 
+    def _restart_if_lagged(self) -> None:
+        if self._has_lagged and self._is_open:
+            self._attach(restart=True)
+
     def _attach(self, *, restart: bool) -> None:
         """Runs on the writer."""
         core, name = self._writer.core, self._name
         feed = core.ledger.feed
+        has_gap = restart
         if name is None:
             first = [build(feed.seq) for _, build in live_state(core.ledger)] if restart else []
         else:
@@ -117,12 +139,16 @@ class Subscription:
                 return
             if cursor is None or restart:
                 core.emit(journal_events.CursorStarted(name))
+            if restart:
+                records.set_records(core, _GAPS, {name: True})
+                self._writer.told_of_lag.discard(name)
+            has_gap = name in core.ledger.records.get(_GAPS, ()) and name not in self._writer.told_of_lag
             first = feed.unacknowledged(name)
         self._buffer = deque(first)
         # What it starts with does not count as lag: that could be more than the limit.
         self._buffered = 0
         self._after_seq, feed.listening = feed.seq, True
-        self._has_lagged, self._owes_lag_error = False, restart
+        self._has_lagged, self._owes_lag_error = False, has_gap
 
     def _receive(self, events: list[Event]) -> None:
         if self._after_seq is not None and not self._has_lagged:
@@ -155,6 +181,8 @@ def _acknowledge(core: Core, name: str, seq: int) -> None:
     cursor = feed.cursors.get(name)
     if cursor is not None and not cursor.lagged and seq > cursor.acked_seq:
         core.emit(journal_events.CursorMoved(name, seq))
+        if _GAPS in core.ledger.records:
+            records.set_records(core, _GAPS, {name: None})
 
 
 def unsubscribe(writer: Writer, name: str) -> None:
@@ -163,3 +191,5 @@ def unsubscribe(writer: Writer, name: str) -> None:
         raise Conflict(f"{show(name)} has a subscriber; leave that subscription first")
     if name in writer.core.ledger.feed.cursors:
         writer.core.emit(journal_events.CursorDropped(name))
+        records.set_records(writer.core, _GAPS, {name: None})
+        writer.told_of_lag.discard(name)

@@ -19,12 +19,14 @@ _EXPIRIES_PER_TURN_MAX = 2_500
 
 
 class Acquisition:
-    __slots__ = ("ask", "call", "timeout_ns")
+    __slots__ = ("ask", "call", "since_ns", "timeout_ns")
 
     call: Call
 
-    def __init__(self, timeout_ns: int | None) -> None:
+    def __init__(self, timeout_ns: int | None, since_ns: int) -> None:
         self.timeout_ns = timeout_ns
+        # Time spent in the writer's inbox is part of the wait.
+        self.since_ns = since_ns
         self.ask: AskRow | None = None
 
 
@@ -56,7 +58,7 @@ class Waiters:
         if acquisition.timeout_ns is not None:
             if len(self._deadlines) > 2 * len(self._waiting) + 64:
                 self._deadlines = sorted(entry for entry in self._deadlines if entry[1] in self._waiting)
-            heapq.heappush(self._deadlines, (core.now_ns + acquisition.timeout_ns, ask.key))
+            heapq.heappush(self._deadlines, (acquisition.since_ns + acquisition.timeout_ns, ask.key))
         return LATER
 
     def leave(self, acquisition: Acquisition) -> None:

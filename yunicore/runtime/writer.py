@@ -36,6 +36,8 @@ from yunicore.runtime.waiters import Waiters
 _CALL_WEIGHT = 12
 _WEIGHT_PER_TURN = 2_500
 _GRANTS_PER_TURN = 2_500
+# A manual clock waits for the calls of tasks that a deadline woke, but a task that never stops calling cannot halt it.
+_CATCH_UP_ROUNDS_MAX = 16
 
 _Result = TypeVar("_Result")
 _log = logging.getLogger("yunicore")
@@ -52,6 +54,8 @@ class Writer:
         self.closed = anyio.Event()
         # Each is given the events of every committed turn, and an empty list when the writer has stopped.
         self.listeners: dict[object, Callable[[list[Event]], None]] = {}
+        # The named subscribers that have been given `ConsumerLagged` since they last started again.
+        self.told_of_lag: set[str] = set()
         self._clock = clock
         self._read_clock: Callable[[], int] = time.monotonic_ns if clock is None else lambda: clock._now_ns
         self._clock_offset_ns = 0
@@ -72,7 +76,7 @@ class Writer:
     # For callers
 
     async def start(self, config: Config | None, policies: Policies | None, paused: bool) -> None:
-        self.backend.spawn(partial(self._live, config, policies, paused))
+        self.backend.spawn(partial(self._live, config, policies, paused), self._end)
         try:
             await self.call(lambda: None)
         except BaseException as error:
@@ -117,7 +121,10 @@ class Writer:
 
     async def catch_up(self) -> int | None:
         try:
-            await self.settle()
+            for _ in range(_CATCH_UP_ROUNDS_MAX):
+                await self.settle()
+                if not (self._inbox or self.waiters.left or (self._committer and self._committer.uncommitted)):
+                    break
         except SchedulerStopped:
             return None
         deadline_ns = self._next_deadline_ns()
@@ -160,6 +167,11 @@ class Writer:
                 with anyio.CancelScope(shield=True):
                     await committer.close()
         except BaseException as error:
+            self._fail(error)
+        self._end(None)
+
+    def _end(self, error: BaseException | None) -> None:
+        if error is not None:
             self._fail(error)
         if self._clock is not None and self in self._clock._driven:
             self._clock._driven.remove(self)
@@ -274,7 +286,7 @@ class Writer:
             self._committer.submit(core.ledger, core.unsaved, answered, fresh)
             core.unsaved = []
         self._answered = []
-        return is_busy or bool(self._inbox)
+        return is_busy or bool(self._inbox or waiters.left)
 
     def _run_calls(self) -> None:
         core, inbox, answered = self.core, self._inbox, self._answered

@@ -1,0 +1,36 @@
+import argparse
+import sys
+import time
+import traceback
+from collections import Counter
+
+from tests.faults.simulation import simulate
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(prog="python -m tests.faults", description="Run the fault simulator.")
+    parser.add_argument("--seeds", type=int, default=100, metavar="N", help="how many seeds to run")
+    parser.add_argument("--seed", type=int, default=0, metavar="FIRST", help="the first seed")
+    options = parser.parse_args(arguments)
+    if options.seeds < 1:
+        parser.error("--seeds must be at least 1")
+
+    faults, failures, start_s = Counter(), 0, time.process_time()
+    for seed in range(options.seed, options.seed + options.seeds):
+        world = simulate(seed)
+        faults += world.faults
+        if world.violation is not None:
+            failures += 1
+            print(f"seed {seed} FAILED, {world.violation}")
+            print(f"  repeat it with: python -m tests.faults --seeds 1 --seed {seed}", flush=True)
+            if options.seeds == 1 and world.violation.__cause__ is not None:
+                traceback.print_exception(world.violation.__cause__)
+    for fault, count in sorted(faults.items()):
+        print(f"{count:>10,}  {fault}")
+    each_ms = 1_000 * (time.process_time() - start_s) / options.seeds
+    print(f"{options.seeds:,} seeds from {options.seed}: {failures:,} failed; {each_ms:.0f} ms of CPU each")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

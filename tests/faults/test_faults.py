@@ -1,0 +1,182 @@
+"""A quick, fixed set of seeds, and proof that the simulator can fail."""
+
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.faults.__main__ import main
+from tests.faults.simulation import simulate
+from yunicore import MemoryJournal
+from yunicore.engine import records
+from yunicore.engine.core import Core
+from yunicore.ledger import demand, totals
+from yunicore.ledger.rows import TenantAccount
+from yunicore.model import events
+from yunicore.planning.planner import Planner
+from yunicore.runtime.calls import Turn
+from yunicore.runtime.committer import Committer
+from yunicore.runtime.waiters import Waiters
+
+JOURNAL_PLACES = [
+    "at open",
+    "before reading a snapshot",
+    "while reading a snapshot",
+    "before reading batches",
+    "while reading batches",
+    "before an append",
+    "after an append",
+    "before a snapshot",
+    "during a snapshot",
+    "after a snapshot",
+    "at close",
+]
+OTHER_FAULTS = [
+    "duplicate calls",
+    "late calls",
+    "reordered calls",
+    "cancellations by anyio",
+    "cancellations by asyncio",
+    "nodes lost",
+    "reloads",
+    "clock jumps",
+    "slow consumers",
+    "vanished consumers",
+    "named consumers lagged",
+    "policies that raise",
+    "disk stalls",
+    "crash at any moment",
+]
+
+
+def test_the_quick_set_passes_and_meets_every_fault():
+    faults = Counter()
+    for seed in range(100):
+        world = simulate(seed)
+        assert world.violation is None, f"python -m tests.faults --seeds 1 --seed {seed}"
+        faults += world.faults
+    assert [place for place in JOURNAL_PLACES if not faults[f"crash {place}"] + faults[f"failure {place}"]] == []
+    assert [fault for fault in OTHER_FAULTS if not faults[fault]] == []
+
+
+def test_a_seed_repeats_its_run_in_another_process():
+    traces = [simulate(seed).trace for seed in range(6)]
+    program = "from tests.faults.simulation import simulate; print([simulate(seed).trace for seed in range(6)])"
+    other = subprocess.run(
+        [sys.executable, "-c", program],
+        cwd=Path(__file__).parents[2],
+        env={**os.environ, "PYTHONHASHSEED": "7"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert other.stdout.strip() == str(traces)
+    assert len(set(traces)) == 6
+
+
+def first_violation():
+    """`audit` is left out, so whatever is found here was found by the simulator's own model."""
+    for seed in range(100):
+        if (violation := simulate(seed, audits=False).violation) is not None:
+            return violation
+    pytest.fail("the planted bug was not caught")
+
+
+def test_catches_usage_that_is_subtracted_twice(monkeypatch):
+    """As in YUNIKORN-2284: an application that is being removed gives its usage back to its user a second time."""
+    move = totals.move
+
+    def move_twice(ledger, app, used, live, pending):
+        move(ledger, app, used, live, pending)
+        for account in app.accounts if app.closing and used < 0 else ():
+            if isinstance(account, TenantAccount) and account.used + used >= 0:
+                account.used += used
+
+    monkeypatch.setattr(totals, "move", move_twice)
+    assert first_violation().kind == "totals"
+
+
+def test_catches_a_pass_that_runs_in_the_middle_of_a_step(monkeypatch):
+    """As in MESOS-8778: the pass gives away what an exchange has freed, and is about to take again."""
+    emit = Core.emit
+
+    def emit_and_schedule(core, event):
+        emit(core, event)
+        if type(event) is events.AllocationsEnded and event.reason == "exchanged":
+            core.schedule(100)
+
+    monkeypatch.setattr(Core, "emit", emit_and_schedule)
+    # The ledger would refuse such a grant before the model saw it.
+    monkeypatch.setattr(demand, "_check_fit", lambda *args: None)
+    violations = (simulate(seed, audits=False).violation for seed in range(100))
+    assert any(each and each.kind == "twice" and "overfull" in str(each) for each in violations)
+
+
+def test_catches_a_grant_that_is_neither_pending_nor_running(monkeypatch):
+    """As in SPARK-21383: a target counts only what has started, and asks again for the rest."""
+    emit = Core.emit
+
+    def emit_miscounted(core, event):
+        if type(event) is events.AskRestated and event.mode == "target":
+            running = sum(row.started for row in core.ledger.rows_of(core.ledger.asks[event.ask]))
+            event.pending = max(0, event.count - running)
+        emit(core, event)
+
+    monkeypatch.setattr(Core, "emit", emit_miscounted)
+    violations = (simulate(seed, audits=False).violation for seed in range(100))
+    assert any(each and each.kind == "twice" and "beyond its" in str(each) for each in violations)
+
+
+def test_catches_an_answer_before_its_commit(monkeypatch):
+    submit = Committer.submit
+
+    def answer_at_once(committer, ledger, unsaved, answered, fresh):
+        for call in answered:
+            call.answer()
+        submit(committer, ledger, unsaved, answered, fresh)
+
+    monkeypatch.setattr(Committer, "submit", answer_at_once)
+    assert first_violation().kind in ("lost", "uncommitted")
+
+
+def test_catches_an_event_before_its_commit(monkeypatch):
+    submit = Committer.submit
+
+    def publish_at_once(committer, ledger, unsaved, answered, fresh):
+        submit(committer, ledger, unsaved, answered, [])
+        committer._publish(Turn(None, [], fresh))
+
+    monkeypatch.setattr(Committer, "submit", publish_at_once)
+    assert first_violation().kind == "uncommitted"
+
+
+def test_catches_a_recovery_that_drops_the_last_batch(monkeypatch):
+    read = MemoryJournal.read_batches
+    monkeypatch.setattr(MemoryJournal, "read_batches", lambda journal, seq: iter(list(read(journal, seq))[:-1]))
+    assert first_violation().kind == "lost"
+
+
+def test_catches_a_gap_that_a_subscriber_is_never_told_of(monkeypatch):
+    set_records = records.set_records
+    monkeypatch.setattr(
+        records, "set_records", lambda core, space, values: space == "swaps" and set_records(core, space, values)
+    )
+    assert "the launcher is wrong" in str(first_violation())
+
+
+def test_catches_a_holder_that_does_not_give_back(monkeypatch):
+    monkeypatch.setattr(Waiters, "give_back", lambda waiters: waiters.left.clear())
+    assert "nobody holds" in str(first_violation())
+
+
+def test_catches_a_pass_that_never_resumes_and_prints_the_seed(monkeypatch, capsys):
+    run = Planner.run
+    monkeypatch.setattr(Planner, "run", lambda planner, now_ns, most: run(planner, now_ns, 0))
+    monkeypatch.setattr(Planner, "has_work", lambda planner, now_ns: False)
+    assert main(["--seeds", "1", "--seed", "5"]) == 1
+    printed = capsys.readouterr().out
+    assert "seed 5 FAILED, stuck" in printed
+    assert "python -m tests.faults --seeds 1 --seed 5" in printed
