@@ -47,18 +47,18 @@ class Workload(msgspec.Struct, frozen=True):
 
 
 def uniform(seed: int, size: float = 1.0) -> Workload:
-    nodes = [Node(f"node-{n}", 3, 12, ZONES[n % len(ZONES)]) for n in range(_scaled(5_000, size))]
+    nodes = [Node(f"node-{n}", 3, 12, ZONES[n % len(ZONES)]) for n in range(scaled(5_000, size))]
     leaves = [Leaf("root.q0"), Leaf("root.q1")]
     apps = [App(f"app-{n}", leaf.path, f"user-{n}", len(nodes), 1, 1) for n, leaf in enumerate(leaves)]
     return Workload("uniform", nodes, leaves, apps)
 
 
 def mixed(seed: int, size: float = 1.0) -> Workload:
-    return _tenants("mixed", seed, _scaled(5_000, size), _scaled(1_000, size))
+    return _tenants("mixed", seed, scaled(5_000, size), scaled(1_000, size))
 
 
 def contended(seed: int, size: float = 1.0) -> Workload:
-    base = _tenants("contended", seed, _scaled(1_000, size), _scaled(1_000, size))
+    base = _tenants("contended", seed, scaled(1_000, size), scaled(1_000, size))
     cap = max(4, round(800 * size))
     leaves = [Leaf(leaf.path, cap if n % 2 else None) for n, leaf in enumerate(base.leaves)]
     return msgspec.structs.replace(base, leaves=leaves)
@@ -75,7 +75,17 @@ def constrained(seed: int, size: float = 1.0) -> Workload:
 
 def single(seed: int, size: float = 1.0) -> Workload:
     """On the cluster that `mixed` leaves, the first application asks, waits and releases, one at a time."""
-    return msgspec.structs.replace(mixed(seed, size), name="single", round_trips=_scaled(5_000, size))
+    return msgspec.structs.replace(mixed(seed, size), name="single", round_trips=scaled(5_000, size))
+
+
+def churn(seed: int, size: float = 1.0) -> Workload:
+    """`contended`, with enough asks that about 100,000 are left waiting."""
+    base = contended(seed, size)
+    return msgspec.structs.replace(base, name="churn", apps=[msgspec.structs.replace(a, asks=140) for a in base.apps])
+
+
+def scale(seed: int, size: float = 1.0) -> Workload:
+    return _tenants("scale", seed, scaled(50_000, size), scaled(20_000, size))
 
 
 def _tenants(name: str, seed: int, node_count: int, app_count: int) -> Workload:
@@ -89,5 +99,5 @@ def _tenants(name: str, seed: int, node_count: int, app_count: int) -> Workload:
     return Workload(name, nodes, leaves, apps)
 
 
-def _scaled(count: int, size: float) -> int:
+def scaled(count: int, size: float) -> int:
     return max(1, round(count * size))
