@@ -6,7 +6,7 @@ from itertools import repeat
 
 from yunicore.ledger import pictures, totals
 from yunicore.ledger.ended_keys import SURVIVORS
-from yunicore.ledger.rows import AllocationRow, AppRow, AskRow, IndexGaps, Revocation
+from yunicore.ledger.rows import AllocationRow, AppRow, AskRow, IndexGaps, NodeRow, Revocation
 from yunicore.ledger.state import Ledger
 from yunicore.ledger.tenancy import drop_app_if_done
 from yunicore.model import events
@@ -74,55 +74,57 @@ def asks_cancelled(ledger: Ledger, event: events.AsksCancelled) -> None:
 
 
 def units_granted(ledger: Ledger, event: events.UnitsGranted) -> None:
-    asks, nodes, returned, now_ns = ledger.asks, ledger.nodes_by_serial, ledger.returned, ledger.now_ns
-    suffix, number = f"-{ledger.epochs[-1]}", ledger.next_allocation
-    watches = ledger.watches
-    watch_all = watches.starts.timeout_ns is not None
+    returned, now_ns = ledger.returned, ledger.now_ns
+    asks = list(map(ledger.asks.__getitem__, event.asks))
+    nodes = list(map(ledger.nodes_by_serial.__getitem__, event.nodes))
     rows = []
-    for ask_serial, node_serial in zip(event.asks, event.nodes):
-        ask = asks[ask_serial]
+    for id, ask, node in zip(ledger.issue_ids(len(asks)), asks, nodes):
         if ask.pending <= 0:
             raise InvariantBroken(f"ask {ask.key!r} of {ask.app.id!r} was granted a unit that it does not want")
         ask.pending -= 1
-        if returned and ask_serial in returned:
+        if returned and ask.serial in returned:
             index = _take_index(ledger, ask, None)
         else:
             index = ask.next_index
             ask.next_index = index + 1
-        terms, id, started = ask.terms, f"{number}{suffix}", ask.mode == "transient"
-        number += 1
-        rows.append(AllocationRow(id, ask, index, nodes[node_serial], terms.shape, NO_DEVICES, now_ns, started))
-        if terms.spec.gang is not None and not started:
-            watches.gang_starts.hear(id, now_ns)
-        if watch_all and not started:
-            watches.starts.hear(id, now_ns)
-    ledger.next_allocation = number
+        # The holder of a transient ask is in this process, and needs no launching.
+        rows.append(AllocationRow(id, ask, index, node, ask.terms.shape, NO_DEVICES, now_ns, ask.app.implicit))
     for position, devices in event.devices.items():
         row = rows[position]
         row.devices = FrozenDict(devices)
         row.shape = ledger.kinds.shape_on(row.shape, row.node.models)
     enter_allocations(ledger, rows)
-    totals.charge(ledger, rows, +1, from_pending=True)
-    _check_fit(ledger, rows, [rows[position] for position in event.devices])
-    ledger.changes.asks += [row.ask for row in rows]  # type: ignore[misc]
+    apps = totals.charge(ledger, rows, +1, from_pending=True)
+    _check_fit(ledger, nodes, rows, event)
+    if ledger.watches.starts.timeout_ns is not None or any([app.gangs for app in apps]):
+        _watch_starts(ledger, rows)
+    ledger.changes.asks += asks
     ledger.feed.announce(rows, lambda seq: Granted(pictures.allocations(rows, ()), seq))
 
 
-def _check_fit(ledger: Ledger, rows: list[AllocationRow], rows_with_devices: list[AllocationRow]) -> None:
-    """The last word on a grant, whoever proposed it."""
-    kinds = ledger.kinds
-    # Devices are checked one by one, since work on a withdrawn one counts as used but not as capacity.
-    device_guards = kinds.device_guards
+def _watch_starts(ledger: Ledger, rows: list[AllocationRow]) -> None:
     for row in rows:
-        node = row.node
-        guards = row.shape.guards
-        room = kinds.guards + node.capacity - node.used
-        if room & guards != guards and (room | device_guards) & guards != guards:
-            raise InvariantBroken(f"a grant overfilled node {node.id!r}")
-    for row in rows_with_devices:
-        for kind, names in row.devices.items():
-            if any(row.node.device_used[kind, name] > WHOLE_DEVICE for name in names):
-                raise InvariantBroken(f"a grant overfilled a {kind} of node {row.node.id!r}")
+        if row.ask is not None and not row.started:
+            ledger.watches.starts.hear(row.id, ledger.now_ns)
+            if row.ask.terms.spec.gang is not None:
+                ledger.watches.gang_starts.hear(row.id, ledger.now_ns)
+
+
+def _check_fit(ledger: Ledger, nodes: list[NodeRow], rows: list[AllocationRow], event: events.UnitsGranted) -> None:
+    """The last word on a grant, whoever proposed it."""
+    guards = ledger.kinds.guards
+    # A node may be over its capacity in a kind that the grant did not take. And devices are checked one by one,
+    # since work on a withdrawn one counts as used but not as capacity.
+    if over := {node for node in nodes if (guards + node.capacity - node.used) & guards != guards}:
+        for row in rows:
+            taken = row.shape.guards & ~ledger.kinds.device_guards
+            if row.node in over and (guards + row.node.capacity - row.node.used) & taken != taken:
+                raise InvariantBroken(f"a grant overfilled node {row.node.id!r}")
+    for position, devices in event.devices.items():
+        node = nodes[position]
+        for kind, names in devices.items():
+            if any(node.device_used[kind, name] > WHOLE_DEVICE for name in names):
+                raise InvariantBroken(f"a grant overfilled a {kind} of node {node.id!r}")
 
 
 def enter_allocations(ledger: Ledger, rows: Sequence[AllocationRow]) -> None:

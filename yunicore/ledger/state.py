@@ -69,6 +69,12 @@ class Ledger:
             terms = self._terms[spec] = Terms(spec, self.kinds.shape(spec.stored))
         return terms
 
+    def issue_ids(self, count: int) -> list[str]:
+        """The next allocation ids: a serial number, a dash and the writer's epoch."""
+        first, suffix = self.next_allocation, f"-{self.epochs[-1]}"
+        self.next_allocation += count
+        return [f"{serial}{suffix}" for serial in range(first, first + count)]
+
     def lowest_priority(self) -> int:
         """No live allocation has a priority below this."""
         return min((terms.spec.priority for terms in self._terms.values()), default=0)

@@ -1,14 +1,14 @@
 """The one place where totals move."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from yunicore.ledger.rows import Account, AllocationRow, AppRow, TenantAccount
 from yunicore.ledger.state import Ledger
 from yunicore.model.resources import WHOLE_DEVICE
 
 
-def charge(ledger: Ledger, rows: Sequence[AllocationRow], sign: int, *, from_pending: bool = False) -> None:
-    """Add (+1) or subtract (-1) allocations. Accounts above an application move once for the whole batch."""
+def charge(ledger: Ledger, rows: Sequence[AllocationRow], sign: int, *, from_pending: bool = False) -> Iterable[AppRow]:
+    """Add (+1) or subtract (-1) allocations, and return their applications. Accounts move once for the batch."""
     by_app: dict[AppRow, list[int]] = {}
     for row in rows:
         packed = row.shape.packed if sign > 0 else -row.shape.packed
@@ -26,6 +26,7 @@ def charge(ledger: Ledger, rows: Sequence[AllocationRow], sign: int, *, from_pen
     for app, amounts in by_app.items():
         count = len(amounts)
         move(ledger, app, sum(amounts), sign * count, -count if from_pending else 0)
+    return by_app
 
 
 def move(ledger: Ledger, app: AppRow, used: int, live: int, pending: int) -> None:

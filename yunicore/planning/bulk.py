@@ -7,6 +7,7 @@ siblings of each level, from the deepest up, gives the order of the whole tree.
 The planner then places the units one by one, and drops the rest of the script at the first that does not fit.
 """
 
+from collections.abc import Sequence
 from itertools import chain, repeat
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from yunicore.ledger.rows import AskRow
 from yunicore.model.bounds import AMOUNT_MAX
 from yunicore.model.resources import GUARD, LANE_MASK
 from yunicore.planning.nodes import Need
-from yunicore.planning.order import GUARANTEE_BONUS, Branch, Lane, Tree, wants
+from yunicore.planning.order import GUARANTEE_BONUS, Branch, Lane, Tree, is_hopeless, wants
 
 Ints = NDArray[np.int64]
 
@@ -29,14 +30,17 @@ class Supply(NamedTuple):
     """The next units of one lane. `stops` marks the last as one whose outcome the script cannot foresee."""
 
     lane: Lane
-    serials: list[int]
+    serials: Sequence[int]
     packed: int
     stops: bool
 
 
 class Script(NamedTuple):
+    """Units in the order of granting: for each, its lane as a position in `lanes`, and its ask's serial."""
+
     lanes: list[Lane]
-    asks: list[int]
+    units: Ints
+    asks: Ints
 
 
 class Lineup:
@@ -69,7 +73,7 @@ def write_script(tree: Tree, stamp: int, unfit: set[Need], horizon: int, *, caut
         blocked = branch.cursor if branch.stamp == stamp else 0
         may_pass = not (cautious or branch.strict)
         for position, (rank, _, _, child) in enumerate(branch.line):
-            if position < blocked or (may_pass and unfit and unfit.issuperset(child.needs)):
+            if position < blocked or (may_pass and is_hopeless(child, unfit)):
                 lineup.keep_pending(branch, rank + GUARANTEE_BONUS if rank < -_NO_RANK else rank, child.needs)
             elif isinstance(child, Branch):
                 branches.append(child)
@@ -88,29 +92,28 @@ def write_script(tree: Tree, stamp: int, unfit: set[Need], horizon: int, *, caut
     supplies = lineup.supplies
     order = sort_units(lineup)
     if order is None:
-        return Script([], [])
+        return Script([], np.empty(0, np.int64), np.empty(0, np.int64))
     lengths = np.array([len(supply.serials) for supply in supplies])
     is_stop = np.zeros(len(order), bool)
     is_stop[np.cumsum(lengths)[[supply.stops for supply in supplies]] - 1] = True
     stops_at = np.flatnonzero(is_stop[order])
     order = order[: stops_at[0]] if len(stops_at) else order
-    lanes = np.empty(len(supplies), object)
-    lanes[:] = [supply.lane for supply in supplies]
-    return Script(np.repeat(lanes, lengths)[order].tolist(), all_serials(supplies)[order].tolist())
+    units = np.repeat(np.arange(len(supplies)), lengths)[order]
+    return Script([supply.lane for supply in supplies], units, all_serials(supplies)[order])
 
 
 def _units_allowed(lane: Lane, horizon: int, may_pass: bool) -> tuple[int, bool]:
     """How many units the lane could get at most, counted to just past `horizon`, and whether that is all it has."""
     if not lane.plain:
         return 1, False
-    units = lane.left + sum([ask.pending for ask in lane.asks[lane.head + 1 : lane.head + horizon + 2]])
-    most = units
+    most = horizon + 2
     for gate in lane.owner.gates if may_pass else ():
         if not lane.owner.running and gate.apps_left is not None and gate.apps_left <= 0:
             return 0, False
         for shift, amount in lane.need.shape.lanes:
             most = min(most, max(0, (gate.room >> shift & LANE_MASK) - GUARD) // amount)
-    return most, most == units
+    units = lane.left + sum([ask.pending for ask in lane.asks[lane.head + 1 : lane.head + most + 1]])
+    return min(most, units), units <= most
 
 
 def _depth_for(units: list[int], horizon: int) -> int:
@@ -126,9 +129,10 @@ def _depth_for(units: list[int], horizon: int) -> int:
 def next_serials(lane: Lane, units: int) -> list[int]:
     """The ask of each of the lane's next units."""
     asks: list[AskRow] = lane.asks[lane.head : lane.head + units]
-    if lane.left == 1 and len(asks) == units and sum([ask.pending for ask in asks[1:]]) == units - 1:
-        return [ask.serial for ask in asks]
-    serials: list[int] = []
+    serials = [ask.serial for ask in asks if ask.pending == 1]
+    if len(serials) == units:
+        return serials
+    serials = []
     for ask in asks:
         serials += repeat(ask.serial, min(ask.pending if serials else lane.left, units - len(serials)))
         if len(serials) == units:
@@ -177,6 +181,7 @@ class _Levels:
 
         self._guaranteed = {shift for branch in branches for shift, _ in branch.guarantee}
         shifts = self._guaranteed | {shift for shift, _ in self._scale}
+        shifts.update([shift for supply in supplies for need in supply.lane.needs for shift, _ in need.shape.lanes])
         amounts = {shift: [supply.packed >> shift & LANE_MASK for supply in supplies] for shift in shifts}
         used = {shift: [branch.used >> shift & LANE_MASK for branch in branches] for shift in shifts}
         self.sums_fit = all(

@@ -77,6 +77,8 @@ class NodeIndex:
         self.shape_version = 0
         # Slots whose use changed, for a reader that sets this to a set and empties it.
         self.touched: set[Slot] | None = None
+        # Nodes that were given units in bulk, behind the back of their slots. See `catch_up`.
+        self.behind: set[NodeRow] = set()
         self.log: list[Slot] = []
         self.log_start = 0
         self.log_end = 0
@@ -225,7 +227,16 @@ class NodeIndex:
 
     # Following the ledger
 
+    def catch_up(self) -> None:
+        """Call before using any slot. Those that are behind have only lost room, which the heaps find out unaided."""
+        if self.behind:
+            self._load(self.behind)
+            self.behind.clear()
+
     def reload(self, nodes: Iterable[NodeRow]) -> None:
+        self._note_gain(self._load(nodes))
+
+    def _load(self, nodes: Iterable[NodeRow]) -> list[Slot]:
         slots = [self.slots[node] for node in nodes if not node.gone]
         entry = self.scoring.entry
         for slot in slots:
@@ -233,7 +244,7 @@ class NodeIndex:
             slot.entry = entry(slot)
         if self.touched is not None:
             self.touched.update(slots)
-        self._note_gain(slots)
+        return slots
 
     def reshape(self, nodes: Collection[NodeRow]) -> bool:
         """Follow nodes that came, went or changed. False if that changes every score, and a new index is needed."""

@@ -33,6 +33,7 @@ _HISTORY_READS_PER_HALF_LIFE = 1_000
 Entry = tuple[int, float, int, "Branch | Lane"]
 
 _serial = attrgetter("serial")
+_pending = attrgetter("pending")
 _depth = attrgetter("depth")
 _log = logging.getLogger("yunicore")
 
@@ -44,6 +45,7 @@ class Branch:
         "depth",
         "entry",
         "flat",
+        "gate",
         "gates",
         "guarantee",
         "guarantee_guards",
@@ -76,6 +78,8 @@ class Branch:
         self.guarantee: Scale = ()
         self.guarantee_guards = 0
         self.flat = self.strict = False
+        # Of a queue that has a cap.
+        self.gate: Gate | None = None
         # Of an application only.
         self.lanes: dict[Hashable, Lane] = {}
         self.gates: tuple[Gate, ...] = ()
@@ -188,7 +192,8 @@ class Tree:
     def catch_up(self, lanes: Iterable[Lane], accounts: Iterable[Account]) -> None:
         """Follow grants that took the first units of these lanes, and that the ledger has applied."""
         for lane in lanes:
-            lane.head = bisect_left(lane.asks, 1, lane.head, key=lambda ask: ask.pending > 0)
+            asks = lane.asks
+            lane.head = bisect_left(asks, 1, lane.head, key=_pending) if asks[-1].pending else len(asks)
             self._settle(lane)
         self._rekey(self._reload(accounts))
 
@@ -259,6 +264,7 @@ class Tree:
             branch = self.branches[queue] = Branch(queue, parent)
             branch.weight = queue.settings.weight
             branch.flat = queue.order != "fair" and not queue.children and queue.settings.template is None
+            branch.gate = self._gate(queue) if _has_gate(queue) else None
             branch.strict = branch.flat and queue.order == "fcfs"
             self._describe(branch)
         return branch
@@ -420,6 +426,22 @@ def best_rank(line: list[Entry]) -> int:
     first_plain = bisect_left(line, (_BONUS_EDGE,))
     rank = line[0][0] + GUARANTEE_BONUS if first_plain else line[0][0]
     return min(rank, line[first_plain][0]) if first_plain < len(line) else rank
+
+
+def is_hopeless(contender: Branch | Lane, unfit: set[Need]) -> bool:
+    """Whether each of its needs is known to fit on no node, or is too large for the room under its own max."""
+    if isinstance(contender, Lane):
+        return contender.need in unfit
+    if contender.gate is None:
+        for need in contender.needs:  # noqa: SIM110 - This is the hot path, and `all` is three times slower.
+            if need not in unfit:
+                return False
+        return True
+    room = contender.gate.room
+    for need in contender.needs:
+        if (room - need.packed) & need.guards == need.guards and need not in unfit:
+            return False
+    return True
 
 
 def wants(needs: Iterable[Need], guards: int) -> bool:

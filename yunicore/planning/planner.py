@@ -4,20 +4,22 @@ That plain loop is the meaning; `tests/oracle/` spells it out. What is here give
 A pass lasts until nothing more fits, or until the ledger changes by any other hand. It may be cut into many calls.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from yunicore.ledger.rows import AskRow
 from yunicore.ledger.state import Ledger
 from yunicore.model import events
 from yunicore.model.policies import Policies
 from yunicore.model.views import NO_DEVICES
 from yunicore.planning import bulk
 from yunicore.planning.fragmentation import LeastFragmentation
+from yunicore.planning.bulk_nodes import NodeArrays
 from yunicore.planning.grants import add_placed, no_grants
 from yunicore.planning.holds import Holds
 from yunicore.planning.nodes import NodeIndex
-from yunicore.planning.order import Lane, Tree, best_rank
+from yunicore.planning.order import Branch, Lane, Tree, best_rank, is_hopeless
 from yunicore.planning.placer import NO_NODE, Blocked, Placer
 from yunicore.planning.preemption import Preemptor
 from yunicore.planning.script import Performer
@@ -25,6 +27,8 @@ from yunicore.planning.script import Performer
 # Writing a script costs about as much as this many grants made one by one, plus some for each lane.
 _SCRIPT_COST_GRANTS = 48
 _LANES_PER_GRANT = 3
+# Building the node arrays pays for a script of at least one unit for every so many nodes.
+_NODES_PER_UNIT = 32
 _HORIZON_MIN = 8_192
 _HORIZON_MAX = 32_768
 
@@ -47,6 +51,8 @@ class Planner:
         self._settled = False
         self._holders_served = False
         self._performer: Performer | None = None
+        self._arrays: NodeArrays | None = None
+        self._arrays_pay = True
         self._horizon = _HORIZON_MIN
         self._grants_since_script = 0
         self._patience = 1
@@ -66,6 +72,10 @@ class Planner:
 
     def sync(self, now_ns: int) -> None:
         """Bring the scratch state up to date. If anything has changed, the next call of `run` starts a new pass."""
+        self._follow(now_ns)
+        self.nodes.catch_up()
+
+    def _follow(self, now_ns: int) -> None:
         if self.ledger.changes or self._is_due(now_ns):
             self.restart(now_ns)
             self.holds.decided.clear()
@@ -75,6 +85,9 @@ class Planner:
         changes = self.ledger.changes
         if not changes.everything and self.holds.are_imposed:
             self.holds.lift_all()
+        if changes.everything or changes.reshaped_nodes:
+            self._arrays = None
+        arrived = sum([len(rows) * rows[0].pending for rows in changes.arrivals]) if changes.arrivals else 0
         if changes.everything or (changes.reshaped_nodes and not self.nodes.reshape(changes.reshaped_nodes)):
             self._rebuild(now_ns)
         else:
@@ -88,7 +101,9 @@ class Planner:
         self._holders_served = False
         if self._performer is not None:
             self._performer, self._horizon = None, _HORIZON_MIN
-        self._grants_since_script, self._patience = 0, 1
+        self._patience = 1
+        # A burst of new asks goes straight to a script.
+        self._grants_since_script = arrived if arrived > _SCRIPT_COST_GRANTS and not self.nodes.unfit else 0
 
     def _rebuild(self, now_ns: int) -> None:
         ledger, policies = self.ledger, self.policies
@@ -102,7 +117,10 @@ class Planner:
         self._preemptor = Preemptor(ledger, self.nodes, self.tree, self.placer, self.holds, policies.victims)
 
     def _note_booked(self) -> None:
-        self.ledger.changes.clear()
+        changes = self.ledger.changes
+        if self._arrays is not None:
+            self._arrays.outdated |= changes.nodes
+        changes.clear()
         self.placer.lending.unbooked.clear()
 
     def _book(self, grants: events.UnitsGranted) -> int:
@@ -116,32 +134,42 @@ class Planner:
 
     def run(self, now_ns: int, grants_max: int) -> int:
         """Go on with the pass until it ends or has made `grants_max` grants (a gang may add more). Returns how many."""
-        self.sync(now_ns)
+        self._follow(now_ns)
         if self._learns:
             self._fragmentation.learn()
         granted = 0
         while not self._settled and granted < grants_max:
             if not self._holders_served and self.ledger.holds:
+                self.nodes.catch_up()
                 proposals = self.holds.serve()
                 granted += self._propose(proposals, now_ns)
                 self._holders_served = not proposals
                 continue
             self._holders_served = True
-            if self._performer is None and self._grants_since_script >= self._script_threshold():
-                self._start_script()
+            if not self.tree.root.line:
+                self._settled, self._performer = True, None
+                break
+            patience_left = self._script_threshold() - self._grants_since_script
             if self._performer is not None:
                 granted += self._follow_script(self._performer, grants_max - granted)
-                continue
-            quota = min(grants_max - granted, self._script_threshold() - self._grants_since_script)
-            made, is_over = self._walk(quota, now_ns)
-            granted += made
-            self._grants_since_script += made
-            if is_over:
-                settings = self.ledger.config.preemption
-                proposals = self._preemptor.round(settings) if settings and self.tree.root.line else []
-                self._propose(proposals, now_ns)
-                self._settled = not proposals
+            elif patience_left <= 0:
+                self._start_script()
+            else:
+                made, is_over = self._walk(min(grants_max - granted, patience_left), now_ns)
+                granted += made
+                self._grants_since_script += made
+                if is_over:
+                    self._settled = not self._preempt(now_ns)
         return granted
+
+    def _preempt(self, now_ns: int) -> bool:
+        settings = self.ledger.config.preemption
+        if settings is None or not self.tree.root.line:
+            return False
+        self.nodes.catch_up()
+        proposals = self._preemptor.round(settings)
+        self._propose(proposals, now_ns)
+        return bool(proposals)
 
     def _propose(self, proposals: list[events.LedgerEvent], now_ns: int) -> int:
         """Emit events that the scratch state does not fully have, and start a new pass."""
@@ -153,88 +181,107 @@ class Planner:
 
     def _walk(self, grants_max: int, now_ns: int) -> tuple[int, bool]:
         """Make grants one by one. Returns how many, and whether nothing more fits."""
-        placer, holds = self.placer, self.holds
-        unfit = self.nodes.unfit
+        placer, holds, root = self.placer, self.holds, self.tree.root
+        backfills = self.ledger.config.backfill is not None
+        is_simple = placer.is_optional and not holds.are_imposed
         grants, booked = no_grants(), 0
-        for lane in self._unblocked_lanes():
-            if lane.plain and placer.is_optional and not holds.are_imposed:
-                blocked = self._grant_plain(lane, grants)
+        branch = root
+        while (lane := self._next_lane(branch, backfills)) is not None:
+            if lane.plain and is_simple and self._grant_plain(lane, grants):
+                blocked = None
+            elif lane.plain and is_simple and not backfills and not lane.need.shape.devices:
+                blocked = NO_NODE  # Or by a gate. Only a hold would care which.
             else:
                 blocked = self._grant_any(lane, grants)
             if blocked is None:
                 if booked + len(grants.asks) >= grants_max:
                     return booked + self._book(grants), False
+                branch = root  # A grant changes keys all the way up.
                 continue
-            lane.parent.cursor += 1
-            if blocked is NO_NODE and lane.plain and placer.head is None:
-                unfit.add(lane.need)
-            if self.ledger.config.backfill is not None and holds.wants_hold(asks := lane.next_units(), blocked):
+            branch = lane.parent
+            branch.cursor += 1
+            if backfills and holds.wants_hold(asks := lane.next_units(), blocked):
                 booked += self._book(grants)
                 grants = no_grants()
-                proposals = holds.propose(asks, blocked)
-                if len(proposals) > 1:  # It takes the place of the head, whose nodes are free again.
-                    self._propose(proposals, now_ns)
+                if self._place_hold(asks, blocked, now_ns):
                     return booked, False
-                if proposals:
-                    self._emit(proposals[0])
-                    if not holds.impose_newest(asks, blocked):
-                        self._emit(events.HoldDropped(self.ledger.next_hold - 1))
+                is_simple = placer.is_optional and not holds.are_imposed
         return booked + self._book(grants), True
 
-    def _unblocked_lanes(self) -> Iterator[Lane]:
-        """The first lane not yet passed over, again and again. The caller grants to it, or moves the cursor past it."""
-        root, stamp, unfit = self.tree.root, self._stamp, self.nodes.unfit
-        backfills = self.ledger.config.backfill is not None
-        branch = root
+    def _place_hold(self, asks: list[AskRow], blocked: Blocked, now_ns: int) -> bool:
+        """Returns whether a new pass has started."""
+        proposals = self.holds.propose(asks, blocked)
+        if len(proposals) > 1:  # It takes the place of the head, whose nodes are free again.
+            self._propose(proposals, now_ns)
+            return True
+        if proposals:
+            self._emit(proposals[0])
+            if not self.holds.impose_newest(asks, blocked):
+                self._emit(events.HoldDropped(self.ledger.next_hold - 1))
+        return False
+
+    def _next_lane(self, branch: Branch, backfills: bool) -> Lane | None:
+        """The first lane not yet passed over, searching on from `branch`. It is at the cursor of every line above."""
+        stamp, unfit = self._stamp, self.nodes.unfit
         while True:
             if branch.stamp != stamp:
                 branch.stamp, branch.cursor = stamp, 0
             line, cursor = branch.line, branch.cursor
-            # What fits on no node is passed over wholesale, unless it might earn a hold.
-            may_skip = bool(unfit and line) and (not backfills or best_rank(line) >= self.holds.rank_to_beat())
-            if (branch.strict and cursor) or (may_skip and unfit.issuperset(branch.needs)):
-                cursor = len(line)
-            elif may_skip and not branch.strict:
-                while cursor < len(line) and unfit.issuperset(line[cursor][3].needs):
-                    cursor += 1
-            branch.cursor = cursor
-            if cursor < len(line):
+            end = len(line)
+            if branch.strict and cursor:
+                cursor = end
+            # What cannot fit is passed over wholesale, unless it might earn a hold.
+            elif cursor < end and (not backfills or best_rank(line) >= self.holds.rank_to_beat()):
+                if (unfit or branch.gate) and is_hopeless(branch, unfit):
+                    cursor = end
+                elif unfit and not branch.strict:
+                    while cursor < end and is_hopeless(line[cursor][3], unfit):
+                        cursor += 1
+                branch.cursor = cursor
+            if cursor < end:
                 child = line[cursor][3]
-                if type(child) is not Lane:
-                    branch = child  # type: ignore[assignment]
-                    continue
-                yield child
-                if branch.cursor <= cursor:  # A grant, which has changed keys all the way up.
-                    branch = root
+                if isinstance(child, Lane):
+                    return child
+                branch = child
             elif branch.parent is None:
-                return
+                return None
             else:
+                branch.cursor = end
                 branch = branch.parent
                 branch.cursor += 1
 
-    def _grant_plain(self, lane: Lane, grants: events.UnitsGranted) -> Blocked | None:
-        need, owner = lane.need, lane.owner
+    def _grant_plain(self, lane: Lane, grants: events.UnitsGranted) -> bool:
+        need, owner, nodes = lane.need, lane.owner, self.nodes
         packed, guards = need.packed, need.guards
         for gate in owner.gates:
-            if (gate.room - packed) & guards != guards or (gate.apps_left is not None and not owner.running):
-                return self._grant_any(lane, grants)
+            if (gate.room - packed) & guards != guards:
+                return False
+            if not owner.running and gate.apps_left is not None and gate.apps_left <= 0:
+                return False
         if need.shape.devices:
-            return self._grant_any(lane, grants)
-        slot = self.nodes.find(need)
+            return False
+        if nodes.behind:
+            nodes.catch_up()
+        slot = nodes.find(need)
         if slot is None:
-            return NO_NODE
-        self.nodes.take(slot, need.shape, NO_DEVICES)
+            nodes.unfit.add(need)
+            return False
+        nodes.take(slot, need.shape, NO_DEVICES)
         for gate in owner.gates:
             gate.room -= packed
-        owner.running = True
+        if not owner.running:
+            self.placer.note_granted(owner)
         grants.asks.append(lane.asks[lane.head].serial)
         grants.nodes.append(slot.node.serial)
         self.tree.consume(lane, packed)
-        return None
+        return True
 
     def _grant_any(self, lane: Lane, grants: events.UnitsGranted) -> Blocked | None:
+        self.nodes.catch_up()
         outcome = self.placer.attempt(lane.owner, lane.next_units())
         if isinstance(outcome, Blocked):
+            if outcome is NO_NODE and lane.plain and self.placer.head is None:
+                self.nodes.unfit.add(lane.need)
             return outcome
         self.placer.note_granted(lane.owner)
         add_placed(grants, outcome)
@@ -252,13 +299,22 @@ class Planner:
         if self.placer.is_optional and self.tree.policy is None and not self.ledger.holds:
             cautious = self.ledger.config.backfill is not None
             script = bulk.write_script(self.tree, self._stamp, self.nodes.unfit, self._horizon, cautious=cautious)
-            self._performer = Performer(script, self.nodes, self.placer, self.ledger.kinds)
+            self._performer = Performer(script, self.nodes, self.ledger.kinds)
+            self._arrays_pay = self.nodes.scoring.spreads and len(script.units) >= _SCRIPT_COST_GRANTS
+            if self._arrays_pay and self._arrays is None and len(script.units) * _NODES_PER_UNIT >= len(self.ledger.nodes):
+                self._arrays = NodeArrays(self.ledger)
 
     def _follow_script(self, performer: Performer, grants_max: int) -> int:
-        grants, lanes = performer.perform(grants_max)
+        changes = self.ledger.changes
+        grants, lanes, by_arrays = performer.perform(grants_max, self._arrays if self._arrays_pay else None)
+        if by_arrays and len(grants.asks) < grants_max:
+            self._arrays_pay = False  # If the script goes on, it is because they gave up.
         if grants.asks:
             self._emit(grants)
-            self.tree.catch_up(lanes, self.ledger.changes.accounts)
+            self.tree.catch_up(lanes, changes.accounts)
+            if by_arrays:
+                self.nodes.behind |= changes.nodes
+                changes.nodes.clear()
             self._note_booked()
         if performer.is_over:
             self._performer = None
