@@ -17,6 +17,10 @@ from yunicore.model.requests import Ask
 from yunicore.model.terms import Terms, check_terms
 
 _KNOWN_TERMS_MAX = 4_096
+_UNENCODABLE = (TypeError, OverflowError, UnicodeError, RecursionError)
+_ONLY_ASK, _ONLY_STR = {Ask}, {str}
+# Compared by identity, which tells them from True, False and floats. Any other object just takes the slower way.
+_ZERO, _ONE = 0, 1
 
 _terms_fields = attrgetter("resources", "count", "priority", "gang", "where", "duration_s", "preemptible")
 # Unlike a tuple used as a key, an encoding tells True from 1, and can hold dicts and lists.
@@ -44,45 +48,79 @@ def known_terms(core: Core, ask: Ask, field: str) -> tuple[Terms, int]:
     return known
 
 
+def _signatures(asks: list[Ask]) -> list[bytes]:
+    """Equal for asks with equal terms and count. Most asks set nothing but resources, which are quicker to encode."""
+    return [
+        _encode(ask.resources)
+        if ask.count is _ONE
+        and ask.priority is _ZERO
+        and ask.gang is None
+        and ask.where is None
+        and ask.duration_s is None
+        and ask.preemptible is True
+        else b"+" + _encode(_terms_fields(ask))  # Starts and then goes on, which no single encoded value does.
+        for ask in asks
+    ]
+
+
 def _signature(ask: Ask) -> bytes:
     """Empty for fields that cannot be encoded, which are then checked every time."""
     try:
-        return _encode(_terms_fields(ask))
-    except (TypeError, OverflowError, UnicodeError, RecursionError):
+        return _signatures([ask])[0]
+    except _UNENCODABLE:
         return b""
 
 
 def _split_into_runs(core: Core, asks: list[Ask]) -> list[tuple[events.AskRun, Terms]]:
-    runs: list[tuple[events.AskRun, Terms]] = []
-    run_app, run_signature, data_bytes = "", b"", 0
-    keys: list[str] = []
-    for position, ask in enumerate(asks):
-        if type(ask) is not Ask and not isinstance(ask, Ask):
-            raise InvalidInput(f"asks[{position}] is {show(ask)}; give an Ask")
-        try:
-            signature = _encode(_terms_fields(ask))
-        except (TypeError, OverflowError, UnicodeError, RecursionError):
-            signature = b""
-        if signature != run_signature or not signature or type(ask.app) is not str or ask.app != run_app:
-            terms, count = core.known_terms.get(signature) or known_terms(core, ask, f"asks[{position}]")
-            run_app, run_signature, keys = ask.app, signature, []
-            if type(run_app) is not str or run_app not in core.ledger.apps:
-                run_app = check_name(run_app, f"asks[{position}].app")
-            run = events.AskRun(run_app, terms.spec, count, "counted", keys, None)
-            runs.append((run, terms))
-        key = ask.key
-        if type(key) is not str or not 0 < len(key) <= NAME_CHARS_MAX or not key.isascii():
-            key = check_name(key, f"asks[{position}].key")
-        if ask.data is not None or run.data is not None:
-            data = None if ask.data is None else encode_data(ask.data, f"asks[{position}].data")
-            if run.data is None:
-                run.data = [None] * len(keys)
-            run.data.append(data)
-            data_bytes += len(data or b"")
-            if data_bytes > bounds.BATCH_DATA_BYTES_MAX:
-                raise LimitExceeded(f"the asks of one call may carry {bounds.BATCH_DATA_BYTES_MAX >> 20} MiB of data")
-        keys.append(key)
+    """Works on whole columns. Only a column that fails its quick check is gone through item by item."""
+    if not set(map(type, asks)) <= _ONLY_ASK:
+        for position, ask in enumerate(asks):
+            if not isinstance(ask, Ask):
+                raise InvalidInput(f"asks[{position}] is {show(ask)}; give an Ask")
+    try:
+        signatures = _signatures(asks)
+    except _UNENCODABLE:
+        signatures = list(map(_signature, asks))
+    apps = [ask.app for ask in asks]
+    keys = _check_column([ask.key for ask in asks], "key")
+    data = _check_data(asks) if [ask for ask in asks if ask.data is not None] else None
+    if not set(map(type, apps)) <= _ONLY_STR:
+        apps = _check_column(apps, "app")
+
+    starts = [0] if asks else []
+    starts += [
+        position
+        for position, signature, former_signature, app, former_app in zip(
+            range(1, len(asks)), signatures[1:], signatures, apps[1:], apps
+        )
+        if signature != former_signature or app != former_app or not signature
+    ]
+    runs = []
+    for start, end in zip(starts, [*starts[1:], len(asks)]):
+        terms, count = core.known_terms.get(signatures[start]) or known_terms(core, asks[start], f"asks[{start}]")
+        app = apps[start] if apps[start] in core.ledger.apps else check_name(apps[start], f"asks[{start}].app")
+        column = data[start:end] if data and any(data[start:end]) else None
+        runs.append((events.AskRun(app, terms.spec, count, "counted", keys[start:end], column), terms))
     return runs
+
+
+def _check_column(names: list[str], field: str) -> list[str]:
+    if set(map(type, names)) == _ONLY_STR and all(names):
+        joined = "".join(names)
+        if joined.isascii() and (len(joined) <= NAME_CHARS_MAX or max(map(len, names)) <= NAME_CHARS_MAX):
+            return names
+    return [check_name(name, f"asks[{position}].{field}") for position, name in enumerate(names)]
+
+
+def _check_data(asks: list[Ask]) -> list[bytes | None]:
+    column: list[bytes | None] = []
+    data_bytes = 0
+    for position, ask in enumerate(asks):
+        column.append(None if ask.data is None else encode_data(ask.data, f"asks[{position}].data"))
+        data_bytes += len(column[-1] or b"")
+        if data_bytes > bounds.BATCH_DATA_BYTES_MAX:
+            raise LimitExceeded(f"the asks of one call may carry {bounds.BATCH_DATA_BYTES_MAX >> 20} MiB of data")
+    return column
 
 
 class _Batch:

@@ -12,35 +12,31 @@ from yunicore.model.views import Allocation, AllocationState, AppInfo, FrozenDic
 def allocations(
     rows: Iterable[AllocationRow], revoked: Container[str], state: AllocationState | None = None
 ) -> tuple[Allocation, ...]:
-    views = []
-    for row in rows:
-        ask = row.ask
-        now: AllocationState = state or ("running" if row.started else "granted")
-        if ask is None:
-            app = key = user = queue = ""
-            data = None
-        else:
-            owner = ask.app
-            app, key, user, queue = owner.id, ask.key, owner.user, owner.queue.path
-            data = ask.data and decode_data(ask.data)
-        id = row.id
-        views.append(
+    return tuple(
+        [
             Allocation(
-                id,
-                app,
-                key,
+                row.id,
+                (app := ask.app).id,
+                ask.key,
                 row.index,
                 row.node.id,
                 row.shape.amounts,
                 row.devices,
-                now,
-                user,
-                queue,
-                data,
-                id in revoked,
+                state or ("running" if row.started else "granted"),
+                app.user,
+                app.queue.path,
+                None if ask.data is None else decode_data(ask.data),
+                row.id in revoked if revoked else False,
             )
-        )
-    return tuple(views)
+            if (ask := row.ask) is not None
+            else _foreign(row, row.id in revoked, state or "running")
+            for row in rows
+        ]
+    )
+
+
+def _foreign(row: AllocationRow, is_revoked: bool, state: AllocationState) -> Allocation:
+    return Allocation(row.id, "", "", 0, row.node.id, row.shape.amounts, row.devices, state, "", "", None, is_revoked)
 
 
 def revoked(rows: Iterable[AllocationRow], marks: Container[str], revocation: Revocation, seq: int) -> Revoked:

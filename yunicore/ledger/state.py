@@ -12,6 +12,8 @@ from yunicore.model.config import ROOT, Config
 from yunicore.model.resources import Kinds
 from yunicore.model.terms import Terms, TermsSpec
 
+_TWO_DIGITS = [f"{number:02}" for number in range(100)]
+
 
 class Ledger:
     def __init__(self) -> None:
@@ -73,7 +75,12 @@ class Ledger:
         """The next allocation ids: a serial number, a dash and the writer's epoch."""
         first, suffix = self.next_allocation, f"-{self.epochs[-1]}"
         self.next_allocation += count
-        return [f"{serial}{suffix}" for serial in range(first, first + count)]
+        if count < 100 or first < 100:
+            return [f"{serial}{suffix}" for serial in range(first, first + count)]
+        # Printing a number costs more than the rest of its id, so a hundred ids share each.
+        tails = [digits + suffix for digits in _TWO_DIGITS]
+        heads = map(str, range(first // 100, (first + count) // 100 + 1))
+        return [head + tail for head in heads for tail in tails][first % 100 :][:count]
 
     def lowest_priority(self) -> int:
         """No live allocation has a priority below this."""
