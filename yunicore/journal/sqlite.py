@@ -17,6 +17,8 @@ _STEP_BYTES = 1 << 20
 _STEP_ROWS = 2_000
 _IDLE_LOG_BYTES_MAX = 16 << 20
 
+_FINISH_SNAPSHOT = "INSERT INTO snapshots SELECT ?1, ?2 WHERE ?2 = (SELECT count(*) FROM snapshot_parts WHERE seq = ?1)"
+
 
 class SqliteJournal:
     def __init__(self, path: str) -> None:
@@ -103,10 +105,7 @@ class SqliteJournal:
                     self._insert("snapshot_parts", [(seq, *part) for part in group])
                 count += len(group)
             with self._between_commits():
-                whole = (
-                    "INSERT INTO snapshots SELECT ?1, ?2 WHERE ?2 = (SELECT count(*) FROM snapshot_parts WHERE seq = ?1)"
-                )
-                if not self._db.execute(whole, (seq, count)).rowcount:
+                if not self._db.execute(_FINISH_SNAPSHOT, (seq, count)).rowcount:
                     raise JournalError(f"{self.name} cannot be written: another writer has written to it")
             with self._between_commits():
                 self._db.execute("DELETE FROM snapshots WHERE seq < ?", (seq,))
