@@ -29,7 +29,9 @@ async def register(scheduler: Scheduler, workload: Workload) -> None:
     for start in range(0, len(workload.nodes), 1_000):
         await asyncio.gather(
             *(
-                scheduler.add_node(node.id, {"cpu": node.cpu, "memory": node.memory_gib << 30}, labels={"zone": node.zone})
+                scheduler.add_node(
+                    node.id, {"cpu": node.cpu, "memory": node.memory_gib << 30}, labels={"zone": node.zone}
+                )
                 for node in workload.nodes[start : start + 1_000]
             )
         )

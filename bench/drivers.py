@@ -2,15 +2,17 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
+from contextlib import nullcontext
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from bench import workloads
+from bench import alibaba, workloads
 from bench.cluster import ask_of, calls_of, config_of, register
 from bench.meter import Sample, Stopwatch, watching_stalls
-from bench.workloads import Workload, scaled
+from bench.workloads import ASKS_PER_CALL, Workload, scaled
 from yunicore import Allocation, Ask, Config, Engine, Granted, Retention, Scheduler, Subscription
+from yunicore.model.config import NodeOrder
 
 CHURN_STEP = 100
 
@@ -21,10 +23,16 @@ class Setting(NamedTuple):
     journal: Path | None
 
 
-Driver = Callable[[Setting], Awaitable[Sample]]
+Driver = Callable[[Setting], Coroutine[Any, Any, Sample]]
 
 
-async def _hold_every_grant(scheduler: Scheduler, calls: list[list[Ask]]) -> tuple[Sample, list[Allocation]]:
+class Unavailable(Exception):
+    """A workload's data is not on this machine."""
+
+
+async def _hold_every_grant(
+    scheduler: Scheduler, calls: list[list[Ask]], *, watch_stalls: bool = False
+) -> tuple[Sample, list[Allocation]]:
     """From the first submit until the subscriber holds the last grant."""
     held: list[Allocation] = []
     async with scheduler.subscribe() as events:
@@ -38,10 +46,12 @@ async def _hold_every_grant(scheduler: Scheduler, calls: list[list[Ask]]) -> tup
                 sample = stopwatch.read(len(held))
 
         collector = asyncio.create_task(collect())
-        await asyncio.gather(*map(scheduler.submit, calls))
-        await scheduler.settle()
-        await asyncio.sleep(0)
+        async with watching_stalls() if watch_stalls else nullcontext(list[float]()) as stalls_ms:
+            await asyncio.gather(*map(scheduler.submit, calls))
+            await scheduler.settle()
+            await asyncio.sleep(0)
         collector.cancel()
+    sample.stalls_ms = stalls_ms
     if len(held) != sum(app.live for app in await scheduler.apps()):
         raise RuntimeError("the subscriber does not hold every allocation")
     return sample, held
@@ -66,9 +76,7 @@ async def stall(setting: Setting) -> Sample:
     async with Scheduler(config, journal=setting.journal) as scheduler:
         await register(scheduler, workload)
         calls = list(calls_of(workload))
-        async with watching_stalls() as stalls_ms:
-            sample, _ = await _hold_every_grant(scheduler, calls)
-        sample.stalls_ms = stalls_ms
+        sample, _ = await _hold_every_grant(scheduler, calls, watch_stalls=True)
         await scheduler.audit()
     return sample
 
@@ -157,21 +165,46 @@ async def acquire(setting: Setting) -> Sample:
     return sample
 
 
-async def scale(setting: Setting) -> Sample:
+def gpu(order: NodeOrder) -> Driver:
+    """Alibaba's default list of pods, all at once, on its nodes: fractions of GPUs, and about 150 shapes."""
+
+    async def drive(setting: Setting) -> Sample:
+        try:
+            nodes, pods = alibaba.read_nodes(), alibaba.read_pods()
+        except alibaba.TraceError as error:
+            raise Unavailable(str(error)) from error
+        asks = [pod.ask("pods", f"pod-{number}") for number, pod in enumerate(pods[: scaled(len(pods), setting.size)])]
+        async with Scheduler(Config(node_order=order), journal=setting.journal) as scheduler:
+            nodes = nodes[: scaled(len(nodes), setting.size)]
+            await asyncio.gather(*(scheduler.add_node(n.id, n.resources, labels=n.labels) for n in nodes))
+            await scheduler.add_app("pods")
+            calls = [asks[start : start + ASKS_PER_CALL] for start in range(0, len(asks), ASKS_PER_CALL)]
+            sample, _ = await _hold_every_grant(scheduler, calls)
+            await scheduler.audit()
+        return sample
+
+    return drive
+
+
+def scale(fraction: float) -> Driver:
     """The client makes its asks as it goes and only counts its grants, so that the peak is the scheduler's."""
-    workload = workloads.scale(setting.seed, setting.size)
-    async with Scheduler(config_of(workload), journal=setting.journal) as scheduler:
-        await register(scheduler, workload)
-        async with scheduler.subscribe() as events:
-            asked = granted = 0
-            stopwatch = Stopwatch()
-            for call in calls_of(workload):
-                asked += await scheduler.submit(call)
-                while granted < asked:
-                    granted += len((await anext(events)).allocations)
-            sample = stopwatch.read(granted)
-        await scheduler.audit()
-    return sample
+
+    async def drive(setting: Setting) -> Sample:
+        workload = workloads.scale(setting.seed, setting.size * fraction)
+        async with Scheduler(config_of(workload), journal=setting.journal) as scheduler:
+            await register(scheduler, workload)
+            async with scheduler.subscribe() as events:
+                asked = granted = 0
+                stopwatch = Stopwatch()
+                for call in calls_of(workload):
+                    asked += await scheduler.submit(call)
+                    while granted < asked:
+                        granted += len((await anext(events)).allocations)
+                sample = stopwatch.read(granted)
+            await scheduler.audit()
+        return sample
+
+    return drive
 
 
 async def recovery(setting: Setting) -> Sample:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import resource
 import sys
 import time
@@ -22,6 +23,7 @@ class Sample(Struct):
 
 class Stopwatch:
     def __init__(self) -> None:
+        gc.collect()  # So that the run does not pay for the garbage of its set-up. The collector stays on.
         self._wall_s, self._cpu_s = time.perf_counter(), time.process_time()
 
     def read(self, count: int) -> Sample:

@@ -96,7 +96,7 @@ def units_granted(ledger: Ledger, event: events.UnitsGranted) -> None:
     enter_allocations(ledger, rows)
     apps = totals.charge(ledger, rows, +1, from_pending=True)
     _check_fit(ledger, nodes, rows, event)
-    if ledger.watches.starts.timeout_ns is not None or any([app.gangs for app in apps]):
+    if ledger.watches.starts.timeout_ns is not None or any(app.gangs for app in apps):
         _watch_starts(ledger, rows)
     ledger.changes.asks += asks
     ledger.feed.announce(rows, lambda seq: Granted(pictures.allocations(rows, ()), seq))

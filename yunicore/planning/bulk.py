@@ -98,8 +98,8 @@ def write_script(tree: Tree, stamp: int, unfit: set[Need], horizon: int, *, caut
     is_stop[np.cumsum(lengths)[[supply.stops for supply in supplies]] - 1] = True
     stops_at = np.flatnonzero(is_stop[order])
     order = order[: stops_at[0]] if len(stops_at) else order
-    units = np.repeat(np.arange(len(supplies)), lengths)[order]
-    return Script([supply.lane for supply in supplies], units, all_serials(supplies)[order])
+    lanes = np.repeat(np.arange(len(supplies)), lengths)[order]
+    return Script([supply.lane for supply in supplies], lanes, all_serials(supplies)[order])
 
 
 def _units_allowed(lane: Lane, horizon: int, may_pass: bool) -> tuple[int, bool]:

@@ -116,7 +116,7 @@ class NodeArrays:
                 fits = self._with_room_for([each[done] for each in amounts]) & allowed[selector_of[done]]
                 if not fits.any():
                     break
-                columns = np.where(fits, self._load, np.inf).argmin(keepdims=True)
+                columns = np.where(fits, self._load, np.inf).argmin(axis=0, keepdims=True)
                 count = self._charge_sound_prefix(columns, [each[done : done + 1] for each in amounts], ceilings)
                 useful = useful_columns()
             chosen[done : done + count] = columns[:count]

@@ -438,7 +438,7 @@ def is_hopeless(contender: Branch | Lane, unfit: set[Need]) -> bool:
                 return False
         return True
     room = contender.gate.room
-    for need in contender.needs:
+    for need in contender.needs:  # noqa: SIM110
         if (room - need.packed) & need.guards == need.guards and need not in unfit:
             return False
     return True

@@ -14,8 +14,8 @@ from yunicore.model import events
 from yunicore.model.policies import Policies
 from yunicore.model.views import NO_DEVICES
 from yunicore.planning import bulk
-from yunicore.planning.fragmentation import LeastFragmentation
 from yunicore.planning.bulk_nodes import NodeArrays
+from yunicore.planning.fragmentation import LeastFragmentation
 from yunicore.planning.grants import add_placed, no_grants
 from yunicore.planning.holds import Holds
 from yunicore.planning.nodes import NodeIndex
@@ -301,7 +301,11 @@ class Planner:
             script = bulk.write_script(self.tree, self._stamp, self.nodes.unfit, self._horizon, cautious=cautious)
             self._performer = Performer(script, self.nodes, self.ledger.kinds)
             self._arrays_pay = self.nodes.scoring.spreads and len(script.units) >= _SCRIPT_COST_GRANTS
-            if self._arrays_pay and self._arrays is None and len(script.units) * _NODES_PER_UNIT >= len(self.ledger.nodes):
+            if (
+                self._arrays_pay
+                and self._arrays is None
+                and len(script.units) * _NODES_PER_UNIT >= len(self.ledger.nodes)
+            ):
                 self._arrays = NodeArrays(self.ledger)
 
     def _follow_script(self, performer: Performer, grants_max: int) -> int:

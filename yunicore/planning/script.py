@@ -26,7 +26,7 @@ class Performer:
         self._needs = list(dict.fromkeys([lane.need for lane in script.lanes]))
         number = {need: position for position, need in enumerate(self._needs)}
         self._need_of_lane = np.array([number[lane.need] for lane in script.lanes], np.int64)
-        self._has_gates = any([lane.owner.gates for lane in script.lanes])
+        self._has_gates = any(lane.owner.gates for lane in script.lanes)
 
     def perform(self, grants_max: int, arrays: NodeArrays | None) -> tuple[UnitsGranted, list[Lane], bool]:
         """The grants, the lanes that they came from, and whether `arrays` was charged instead of the slots."""
@@ -51,7 +51,9 @@ class Performer:
     def _within_gates(self, units: Ints) -> int:
         """How many of these units pass every gate."""
         lanes = self._script.lanes
-        if self._all_pass([(lanes[number], count) for number, count in enumerate(np.bincount(units).tolist()) if count]):
+        if self._all_pass(
+            [(lanes[number], count) for number, count in enumerate(np.bincount(units).tolist()) if count]
+        ):
             return len(units)
         rooms: dict[Gate, int] = {}
         starts: Counter[Gate] = Counter()
