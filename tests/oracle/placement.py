@@ -47,7 +47,7 @@ def best_first(books, nodes, units):
     on = {node: [] for node in books.nodes.values()}
     for unit in units:
         on[unit.node].append(unit)
-    order = books.config.node_order
+    order, present = books.config.node_order, books.capacity()
 
     def score(node):
         used = total(on[node])
@@ -55,7 +55,9 @@ def best_first(books, nodes, units):
             return dominant_share(used, node.capacity) * (1 if order == "spread" else -1)
         free = 0.0
         for name, amount in node.capacity.items():
-            free += float(amount - used[name]) / float(max(other.capacity.get(name, 0) for other in on))
+            largest = max(other.capacity.get(name, 0) for other in on)
+            sharers = len(present) - 1 if "gpu" in present and name != "gpu" else 1
+            free += float(amount - used[name]) / float(largest * sharers)
         return free
 
     return sorted(nodes, key=lambda node: (score(node), node.age))

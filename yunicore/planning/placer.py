@@ -323,8 +323,10 @@ def _pick_devices(slot: Slot, need: Need, column: int | None) -> DeviceNames:
     fractions = [(kind, amount) for kind, amount in need.shape.devices if amount < WHOLE_DEVICE]
     if column is not None and fractions:
         kind, amount = fractions[0]
-        name = slot.node.devices[kind][column]
-        if view.devices[kind].get(name, 0) < amount:
-            raise ValueError(f"{kind} {name!r} of node {slot.node.id!r} has no room")
-        devices[kind] = (name,)
+        names = slot.node.devices[kind]
+        if not 0 <= column < len(names) or slot.space().devices[kind].get(names[column], 0) < amount:
+            raise ValueError(f"column {column} is no {kind} with room on node {slot.node.id!r}")
+        # A policy cannot see holds, so it is not at fault for choosing a device that is kept for another ask.
+        if view.devices[kind][names[column]] >= amount:
+            devices[kind] = (names[column],)
     return devices

@@ -94,7 +94,8 @@ class Scoring:
     """The lowest score wins, then the node that was added first.
 
     spread: the largest share that is in use of any one of the node's resources. pack: the same, negated.
-    best_fit: what is free, summed over resources as a share of the largest node's capacity in each.
+    best_fit: what is free, summed over resources as a share of the largest node's capacity in each. In a
+    cluster with devices, a device kind weighs as much as all the other kinds together.
     """
 
     def __init__(self, order: NodeOrder, nodes: Iterable[NodeRow], kinds: Kinds) -> None:
@@ -106,6 +107,9 @@ class Scoring:
             for capacity in {node.capacity for node in nodes}:
                 for name, amount in kinds.unpack(capacity).items():
                     self._largest[name] = max(amount, self._largest.get(name, 0))
+            plain = [name for name in self._largest if name not in kinds.devices]
+            if len(plain) < len(self._largest):
+                self._largest.update({name: self._largest[name] * len(plain) for name in plain})
 
     def agrees_with(self, other: "Scoring") -> bool:
         return self._largest == other._largest
