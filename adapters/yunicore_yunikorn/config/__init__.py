@@ -1,0 +1,33 @@
+"""YuniKorn's queues.yaml: `yaml_nodes` and `decoding` read it into a `document`, and `reading` makes the `model`."""
+
+from yunicore_yunikorn.config.access import Acl, Filter, is_queue_name, is_user_name
+from yunicore_yunikorn.config.model import (
+    DEFAULT_CONFIG,
+    DEFAULT_PARTITION,
+    ChildTemplate,
+    PartitionConfig,
+    PlacementRule,
+    QueueConfig,
+    SchedulerConfig,
+    UserLimit,
+)
+from yunicore_yunikorn.config.properties import Properties, read_properties
+from yunicore_yunikorn.config.reading import parse_config
+
+__all__ = [
+    "DEFAULT_CONFIG",
+    "DEFAULT_PARTITION",
+    "Acl",
+    "ChildTemplate",
+    "Filter",
+    "PartitionConfig",
+    "PlacementRule",
+    "Properties",
+    "QueueConfig",
+    "SchedulerConfig",
+    "UserLimit",
+    "is_queue_name",
+    "is_user_name",
+    "parse_config",
+    "read_properties",
+]

@@ -1,0 +1,29 @@
+"""Plays files of recorded cases, one JSON object a line, through an adapter's public interface."""
+
+import inspect
+import json
+from pathlib import Path
+
+import anyio
+
+from tests.conformance import yunikorn_configs
+
+# A kind's player takes one case and raises if the adapter answers otherwise. It may be async.
+KINDS = {
+    "yunikorn-configs": yunikorn_configs.play_config,
+    "yunikorn-quantities": yunikorn_configs.play_quantity,
+}
+
+
+def read_cases(path):
+    """Pairs of a name and a case."""
+    lines = Path(path).read_text(encoding="utf-8-sig").split("\n")
+    cases = [(number, json.loads(line)) for number, line in enumerate(lines, 1) if line.strip()]
+    return [(case.get("name", f"line {number}"), case) for number, case in cases]
+
+
+def play(kind, case):
+    if inspect.iscoroutinefunction(KINDS[kind]):
+        anyio.run(KINDS[kind], case)
+    else:
+        KINDS[kind](case)
