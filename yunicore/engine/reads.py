@@ -164,11 +164,11 @@ def dry_run(core: Core, request: Ask) -> Explanation:
     data = None if request.data is None else encode_data(request.data, "ask.data")
     ask = AskRow(core.ledger.next_ask, key, data, 0, app, terms, count, "counted", count, core.now_ns)
     core.planner.sync(core.now_ns)
-    core.planner.tree.try_out(ask, True)
+    core.planner.try_out(ask, True)
     try:
         return explain_waiting(core.planner, ask, core.now_ns, paused=core.paused)
     finally:
-        core.planner.tree.try_out(ask, False)
+        core.planner.try_out(ask, False)
         core.planner.restart(core.now_ns)
 
 

@@ -6,12 +6,13 @@ from recent ones, any kind of resource counts, and a device loses worth as the c
 
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from yunicore.ledger.rows import AskRow
 from yunicore.ledger.state import Ledger
 from yunicore.model.policies import Choice, NodeTable, Request
 from yunicore.model.resources import WHOLE_DEVICE, Kinds, Stored
@@ -54,6 +55,8 @@ class LeastFragmentation:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        # The ask of a dry run, which counts as the newest while it is tried.
+        self.imagined: AskRow | None = None
         self._recent: deque[tuple[Profile, int]] = deque(maxlen=_RECENT_ASKS_MAX)
         self._next_serial = 0
         self._asks_since_mix = 0
@@ -71,7 +74,7 @@ class LeastFragmentation:
 
     def __call__(self, request: Request, nodes: NodeTable, feasible: Indexes, /) -> Choice:
         # Outside a pass there may be asks not yet learnt. The answer is the one that the next pass would give.
-        is_current = self._next_serial == self._ledger.next_ask
+        is_current = self._next_serial == self._ledger.next_ask and self.imagined is None
         mix = self._mix if is_current else self._mix_after(self._unseen())
         scores = self._scores
         if scores is None or scores.nodes is not nodes or (scores.mix is not mix and scores.mix != mix):
@@ -81,7 +84,8 @@ class LeastFragmentation:
 
     def _unseen(self) -> list[tuple[Profile, int]]:
         newest_first = takewhile(lambda ask: ask.serial >= self._next_serial, reversed(self._ledger.asks.values()))
-        asks = [ask for ask in islice(newest_first, _RECENT_ASKS_MAX) if ask.terms.spec.stored]
+        imagined = () if self.imagined is None else (self.imagined,)
+        asks = [ask for ask in islice(chain(imagined, newest_first), _RECENT_ASKS_MAX) if ask.terms.spec.stored]
         profiles = {
             terms: Profile(terms.spec.stored, _labels_only(terms.spec.selector)) for terms in {a.terms for a in asks}
         }

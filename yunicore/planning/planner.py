@@ -105,6 +105,11 @@ class Planner:
         # A burst of new asks goes straight to a script.
         self._grants_since_script = arrived if arrived > _SCRIPT_COST_GRANTS and not self.nodes.unfit else 0
 
+    def try_out(self, ask: AskRow, present: bool) -> None:
+        """Plan as if the ledger had this ask too, or stop doing so."""
+        self.tree.try_out(ask, present)
+        self._fragmentation.imagined = ask if present else None
+
     def _rebuild(self, now_ns: int) -> None:
         ledger, policies = self.ledger, self.policies
         self._learns = policies.node is None and ledger.config.node_order == "least_fragmentation"
