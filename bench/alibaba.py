@@ -68,7 +68,8 @@ def read_nodes(folder: Path = DEFAULT_FOLDER) -> list[Node]:
     """The nodes that have GPUs, in the order of their names."""
 
     def node(row: dict[str, str]) -> Node:
-        return Node(row["sn"], int(row["cpu_milli"]), int(row["memory_mib"]), int(row["gpu"]), row["model"])
+        cpu_milli, memory_mib, gpus = _amounts(row, "cpu_milli", "memory_mib", "gpu")
+        return Node(row["sn"], cpu_milli, memory_mib, gpus, row["model"])
 
     return sorted(_read(folder / "openb_node_list_gpu_node.csv", node), key=lambda node: node.id)
 
@@ -78,7 +79,8 @@ def read_pods(name: str = "default", folder: Path = DEFAULT_FOLDER) -> list[Pod]
 
     def pod(row: dict[str, str]) -> Pod:
         models = tuple(sorted(set(row.get("gpu_spec", "").split("|")) - {""}))
-        return Pod(int(row["cpu_milli"]), int(row["memory_mib"]), int(row["num_gpu"]), int(row["gpu_milli"]), models)
+        cpu_milli, memory_mib, gpus, gpu_milli = _amounts(row, "cpu_milli", "memory_mib", "num_gpu", "gpu_milli")
+        return Pod(cpu_milli, memory_mib, gpus, gpu_milli, models)
 
     return _read(folder / f"openb_pod_list_{name}.csv", pod)
 
@@ -103,16 +105,24 @@ def arrivals(pods: Sequence[Pod], nodes: Sequence[Node], seed: int) -> list[Pod]
     return sequence
 
 
+def _amounts(row: dict[str, str], *columns: str) -> list[int]:
+    for column in columns:
+        if not row[column].isdecimal():
+            raise ValueError(f"{column} is {row[column]!r}, not a whole number of 0 or more")
+    return [int(row[column]) for column in columns]
+
+
 def _read(path: Path, parse: Callable[[dict[str, str]], _Row]) -> list[_Row]:
     try:
-        with path.open(newline="", encoding="utf-8") as file:
-            rows = [parse(row) for row in csv.DictReader(file, restval="")]
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            reader = csv.DictReader(file, restval="")
+            rows = [parse(row) for row in reader]
     except OSError as error:
         raise TraceError(f"cannot read {path}: {error.strerror}") from error
     except KeyError as error:
         raise TraceError(f"{path} has no column {error}") from error
     except (ValueError, csv.Error) as error:
-        raise TraceError(f"{path} is malformed: {error}") from error
+        raise TraceError(f"{path}, line {reader.line_num}: {error}") from error
     if not rows:
         raise TraceError(f"{path} has no rows")
     return rows

@@ -12,7 +12,7 @@ from typing import get_args
 import msgspec
 
 from bench import alibaba
-from yunicore import Config, Engine
+from yunicore import Config, Engine, InvalidInput
 from yunicore.model.config import NodeOrder
 
 # Percent of GPUs allocated: the means of the authors' own result file, for BestFit and for FGD.
@@ -48,7 +48,7 @@ def allocated_percent(nodes: Sequence[alibaba.Node], pods: Sequence[alibaba.Pod]
             engine.cancel(_APP, [key])
         engine.take_events()
     engine.audit()
-    return 100 * engine.usage()["gpu"] / sum(node.gpus for node in nodes)
+    return 100 * engine.usage().get("gpu", 0) / sum(node.gpus for node in nodes)
 
 
 def measure(folder: Path, name: str, order: NodeOrder, seeds: Sequence[int]) -> Result:
@@ -82,7 +82,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--lists", nargs="+", choices=(*alibaba.POD_LISTS, "all"), default=["default"])
     parser.add_argument("--orders", nargs="+", choices=get_args(NodeOrder), default=list(PUBLISHED))
     parser.add_argument("--seeds", type=int, default=10, help="how many seeds to run (default: 10)")
-    parser.add_argument("--first-seed", type=int, default=42, help="default: 42")
+    parser.add_argument("--first-seed", type=int, default=1_000, help="default: 1000")
     parser.add_argument("--json", action="store_true", help="print one JSON array, with each seed's figure")
     return parser
 
@@ -100,7 +100,7 @@ def main(argv: list[str]) -> int:
                 results.append(measure(options.data, name, order, seeds))
                 if not options.json:
                     print(_line(results[-1]), flush=True)
-    except alibaba.TraceError as error:
+    except (alibaba.TraceError, InvalidInput) as error:
         print(f"error: {error} (--data names the folder of Alibaba's cluster-trace-gpu-v2023)", file=sys.stderr)
         return 1
     if options.json:
