@@ -1,10 +1,15 @@
-"""The two things that anyio does not give: a cheap wake-up, and a task that outlives the scope that started it."""
+"""What anyio does not give: a cheap wake-up, a task that outlives its scope, and waits that asyncio cannot cancel."""
 
 import asyncio
+import contextlib
+import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import anyio
+import anyio.to_thread
+
+_Result = TypeVar("_Result")
 
 
 class Signal(Protocol):
@@ -70,3 +75,27 @@ async def wait_despite_cancellation(event: anyio.Event) -> None:
             cancellation = error
     if cancellation is not None:
         raise cancellation
+
+
+async def run_in_thread(function: Callable[[], _Result], limiter: anyio.CapacityLimiter) -> _Result:
+    """When this is cancelled, `function` has finished or will never start.
+
+    `asyncio.run` ends by cancelling every task, and `run_sync` would then return while its thread still uses the store.
+    """
+    at_work = threading.Lock()
+
+    def work() -> _Result:
+        if not at_work.acquire(blocking=False):
+            raise RuntimeError("its caller has gone")
+        try:
+            return function()
+        finally:
+            at_work.release()
+
+    try:
+        return await anyio.to_thread.run_sync(work, limiter=limiter)
+    except asyncio.CancelledError:
+        while not at_work.acquire(blocking=False):
+            with anyio.CancelScope(shield=True), contextlib.suppress(asyncio.CancelledError):
+                await anyio.sleep(0.001)
+        raise

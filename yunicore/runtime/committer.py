@@ -3,12 +3,12 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
 import anyio
 import anyio.abc
-import anyio.to_thread
 
 from yunicore.journal import codec
 from yunicore.journal.standby import Standby
@@ -18,7 +18,7 @@ from yunicore.ledger.state import Ledger
 from yunicore.model.errors import SchedulerStopped
 from yunicore.model.events import LedgerEvent
 from yunicore.model.views import Event
-from yunicore.runtime.backend import Backend, Signal
+from yunicore.runtime.backend import Backend, Signal, run_in_thread
 from yunicore.runtime.calls import Call, Turn
 
 # Backpressure: with this much waiting for the disk, the writer takes no more calls and makes no more grants.
@@ -50,7 +50,7 @@ class Committer:
         self._is_open = False
 
     async def _in_thread(self, function: Callable[[], _Result]) -> _Result:
-        return await anyio.to_thread.run_sync(function, limiter=self._threads)
+        return await run_in_thread(function, self._threads)
 
     async def open(self, is_unwanted: Callable[[], bool]) -> Ledger:
         """Become the writer, and replay. A store that can make its opener wait gives up once `is_unwanted`."""
@@ -73,9 +73,15 @@ class Committer:
         self.store.open()
         self._is_open = True
 
+    def _close_store(self) -> None:
+        self._is_open = False
+        self.store.close()
+
     async def close(self) -> None:
-        if self._is_open:
-            await self._in_thread(self.store.close)
+        """No cancellation may leave the journal locked."""
+        while self._is_open:
+            with anyio.CancelScope(shield=True), suppress(anyio.get_cancelled_exc_class()):
+                await self._in_thread(self._close_store)
 
     @property
     def is_behind(self) -> bool:

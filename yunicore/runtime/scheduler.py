@@ -119,9 +119,7 @@ class Scheduler:
 
         It is isolated, not atomic: if it raises, its earlier commands stand. Send its messages once this returns.
         """
-        if not callable(function) or inspect.iscoroutinefunction(function):
-            raise InvalidInput(f"function is {show(function)}; give a synchronous function of the engine")
-        return await self._call(function)
+        return await self._call(_run_hosts, function)
 
     def acquire(
         self,
@@ -338,3 +336,17 @@ class Scheduler:
     async def audit(self) -> None:
         """Recompute every total from the rows. A difference raises `InvariantBroken` and stops the scheduler."""
         await self._call(Engine.audit)
+
+
+def _run_hosts(engine: Engine, function: Callable[[Engine], _Result]) -> _Result:
+    if callable(function):
+        try:
+            result = function(engine)
+        except (Exception, KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # A stray cancellation would pass for that of the writer, or of the caller.
+            raise RuntimeError(f"the function given to run raised {error!r}") from error
+        if not inspect.iscoroutine(result):
+            return result
+        result.close()
+    raise InvalidInput(f"function is {show(function)}; give a synchronous function of the engine")

@@ -78,6 +78,8 @@ class Subscription:
                     if writer.failure is not None:
                         raise
                     break
+                if not self._is_open:
+                    break
                 self._owes_lag_error = False
                 if self._name is not None:
                     writer.told_of_lag.add(self._name)

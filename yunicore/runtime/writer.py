@@ -155,8 +155,7 @@ class Writer:
     async def _live(self, config: Config | None, policies: Policies | None, paused: bool) -> None:
         committer = self._committer
         try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._serve, config, policies, paused)
+            await self._serve(config, policies, paused)
         except BaseException as error:
             while isinstance(error, BaseExceptionGroup):
                 error = error.exceptions[0]
@@ -164,8 +163,7 @@ class Writer:
         self.is_closing = True
         try:
             if committer is not None:
-                with anyio.CancelScope(shield=True):
-                    await committer.close()
+                await committer.close()
         except BaseException as error:
             self._fail(error)
         self._end(None)
