@@ -6,15 +6,16 @@ Every round brings new users, applications, queues and shapes, and ends those of
 import argparse
 import gc
 import os
-import resource
 import sys
 import tempfile
 import time
 from collections import deque
+from functools import partial
 from pathlib import Path
 
 import anyio
 
+from bench.meter import peak_mib
 from yunicore import Ask, Config, Granted, Rule, Scheduler, Template
 
 NODES = 1_000
@@ -30,7 +31,7 @@ def resident_mib() -> float:
     statm = Path("/proc/self/statm")
     if statm.exists():
         return int(statm.read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / MIB
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (MIB if sys.platform == "darwin" else 1024)
+    return peak_mib()
 
 
 async def submit_round(scheduler: Scheduler, number: int) -> list[str]:
@@ -41,7 +42,7 @@ async def submit_round(scheduler: Scheduler, number: int) -> list[str]:
         asks += [Ask(apps[-1], f"task-{task}", shape) for task in range(ASKS_PER_APP)]
     async with anyio.create_task_group() as tasks:
         for app in apps:
-            tasks.start_soon(lambda app=app: scheduler.add_app(app, user=f"owner-of-{app}"))  # type: ignore[misc]
+            tasks.start_soon(partial(scheduler.add_app, app, user=f"owner-of-{app}"))
     await scheduler.submit(asks)
     return apps
 
@@ -82,12 +83,16 @@ async def churn(folder: Path, grants: int) -> None:
         await scheduler.audit()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--grants", type=int, default=10_000_000)
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench.growth", description=__doc__)
+    parser.add_argument("--grants", type=int, default=10_000_000, help="default: 10,000,000")
+    grants = parser.parse_args(argv).grants
+    if grants < 1:
+        parser.error(f"--grants is {grants}; give at least 1")
     with tempfile.TemporaryDirectory() as folder:
-        anyio.run(churn, Path(folder), parser.parse_args().grants)
+        anyio.run(churn, Path(folder), grants)
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main(sys.argv[1:]))
