@@ -33,7 +33,7 @@ def backup_journal(journal: str | os.PathLike[str], to: str | os.PathLike[str]) 
             draft = os.path.join(folder, "journal")
             with contextlib.closing(connect(draft)) as copy:
                 copy.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
-                with contextlib.closing(connect(source, read_only=True)) as original:
+                with contextlib.closing(connect(source, _reading_options(source))) as original:
                     original.backup(copy)
                 reader = SqliteReader(name, copy)
                 reader.check(mark, source + ".lock")
@@ -41,6 +41,12 @@ def backup_journal(journal: str | os.PathLike[str], to: str | os.PathLike[str]) 
             os.chmod(draft, os.stat(source).st_mode & 0o777)
             os.rename(draft, target)
         _sync_folder(os.path.dirname(target))
+
+
+def _reading_options(path: str) -> str:
+    """SQLite reads a closed journal only where it can create a log, unless it is told that there will be none."""
+    is_sealed = not os.path.exists(path + "-wal") and not os.access(os.path.dirname(path), os.W_OK)
+    return "mode=ro&immutable=1" if is_sealed else "mode=ro"
 
 
 def _sync_folder(path: str) -> None:

@@ -7,7 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from yunicore.journal.lock_file import LockFile
-from yunicore.journal.sqlite_file import SCHEMA, SqliteReader, check_header, check_place, connect, reporting
+from yunicore.journal.sqlite_file import (
+    FIRST_PAGE,
+    SCHEMA,
+    SqliteReader,
+    check_header,
+    check_place,
+    connect,
+    locating_damage,
+    reporting,
+)
 from yunicore.journal.store import Frame, StoredSnapshot, in_groups
 from yunicore.model.errors import JournalError, JournalLocked
 
@@ -52,14 +61,15 @@ class SqliteJournal:
         # read-only one outlasts the other until the first commit, and a journal that is refused stays as it was found.
         self._until_first_commit = resources.enter_context(contextlib.ExitStack())
         self._db = resources.enter_context(contextlib.closing(connect(self._path)))
-        reading = self._until_first_commit.enter_context(contextlib.closing(connect(self._path, read_only=True)))
+        reading = self._until_first_commit.enter_context(contextlib.closing(connect(self._path, "mode=ro")))
         self._reader = SqliteReader(self.name, reading)
         if not os.path.getsize(self._path) or os.path.exists(self._path + "-journal"):
             self._db.execute("PRAGMA fullfsync = ON")
             # Reading rolls back a creation that was interrupted.
             if not self._db.execute("PRAGMA page_count").fetchone()[0]:
                 self._db.executescript(SCHEMA)
-        reading.execute("PRAGMA user_version").fetchone()
+        with locating_damage(self.name, FIRST_PAGE):
+            reading.execute("PRAGMA user_version").fetchone()
         self._is_writing = False
 
     def _start_writing(self) -> None:

@@ -15,7 +15,10 @@ _APPLICATION_ID = 0x59554E49  # "YUNI"
 _MAGIC = b"SQLite format 3\0"
 # Page size, page count, application id.
 _HEADER = struct.Struct(">16xH10xI36xI28x")
+_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+FIRST_PAGE = "page 1, with its header and schema,"
 
+_TABLE_NAMES = ("batches", "snapshots", "snapshot_parts")
 _TABLES = (
     "CREATE TABLE batches (seq INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, payload BLOB NOT NULL)",
     "CREATE TABLE snapshots (seq INTEGER PRIMARY KEY, part_count INTEGER NOT NULL)",
@@ -34,8 +37,8 @@ COMMIT;
 """
 
 
-def connect(path: str, *, read_only: bool = False) -> sqlite3.Connection:
-    uri = Path(path).as_uri() + ("?mode=ro" if read_only else "")
+def connect(path: str, options: str = "") -> sqlite3.Connection:
+    uri = f"{Path(path).as_uri()}?{options}"
     return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
 
@@ -44,15 +47,27 @@ def reporting(name: str, doing: str) -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code == sqlite3.SQLITE_CONSTRAINT:
+        if _code(error) == sqlite3.SQLITE_CONSTRAINT:
             raise JournalError(f"{name} cannot be {doing}: another writer has written to it") from error
-        failure = JournalDamaged if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) else JournalError
+        failure = JournalDamaged if _code(error) in _DAMAGE_CODES else JournalError
         raise failure(f"{name} cannot be {doing}: {error}") from error
-    except UnicodeDecodeError as error:  # SQLite's message quotes the damaged text.
-        raise JournalDamaged(f"{name}: its schema, on page 1, is damaged") from error
     except OSError as error:
         raise JournalError(f"{name} cannot be {doing}: {error.strerror or error}") from error
+
+
+@contextlib.contextmanager
+def locating_damage(name: str, place: str) -> Iterator[None]:
+    """SQLite often says only that the file is malformed. The statement that it was given tells where."""
+    try:
+        yield
+    except (sqlite3.Error, UnicodeDecodeError) as error:  # Its message may quote the damaged text.
+        if isinstance(error, sqlite3.Error) and _code(error) not in (*_DAMAGE_CODES, sqlite3.SQLITE_ERROR):
+            raise
+        raise JournalDamaged(f"{name}: {place} is damaged") from error
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def check_place(name: str, path: str) -> None:
@@ -86,7 +101,7 @@ def check_header(name: str, path: str, mark: int) -> None:
     if not header.startswith(_MAGIC) or application != _APPLICATION_ID:
         if mark:
             raise JournalDamaged(f"{name}: its header, the first {_HEADER.size} bytes, is not that of a journal")
-        raise JournalError(f"{name} is not a yunicore journal; give a new path, or that of one")
+        raise JournalError(f"{name} is not a yunicore journal, to judge by its header; give a new path, or that of one")
     if size < page_bytes * pages and not has_log:
         raise JournalDamaged(f"{name} is cut off at byte {size:,}; its header says {page_bytes * pages:,}")
 
@@ -98,13 +113,12 @@ class SqliteReader:
 
     def check(self, mark: int, lock_path: str) -> None:
         """Checksums cover the frames. This covers what holds them, where damage could hide one."""
-        check_format(self.name, self._db.execute("PRAGMA user_version").fetchone()[0])
-        schema = {sql for (sql,) in self._db.execute("SELECT CAST(sql AS BLOB) FROM sqlite_master")}
+        with locating_damage(self.name, FIRST_PAGE):
+            check_format(self.name, self._db.execute("PRAGMA user_version").fetchone()[0])
+            schema = {sql for (sql,) in self._db.execute("SELECT CAST(sql AS BLOB) FROM sqlite_master")}
         if not schema >= {table.encode() for table in _TABLES}:
-            raise JournalDamaged(f"{self.name}: its schema, on page 1, is damaged")
-        (verdict,) = self._db.execute("PRAGMA integrity_check(1)").fetchone()
-        if verdict != "ok":
-            raise JournalDamaged(f"{self.name} is damaged: {verdict.splitlines()[-1]}")
+            raise JournalDamaged(f"{self.name}: {FIRST_PAGE} is damaged")
+        self._check_pages()
         query = "SELECT max(ifnull((SELECT max(seq) FROM batches), 0), ifnull((SELECT max(seq) FROM snapshots), 0))"
         (last,) = self._db.execute(query).fetchone()
         if last < mark:
@@ -112,6 +126,19 @@ class SqliteReader:
                 f"{self.name} ends at batch {last}, but batch {mark} was committed: its -wal file is damaged or gone,"
                 f" or this is an older copy. To go on without the later batches, delete {lock_path!r}"
             )
+
+    def _check_pages(self) -> None:
+        def verdict_on(scope: str) -> str:
+            try:
+                return str(self._db.execute(f"PRAGMA integrity_check({scope})").fetchone()[0].splitlines()[-1])
+            except sqlite3.Error as error:
+                if _code(error) not in _DAMAGE_CODES:
+                    raise
+                return str(error)
+
+        if (verdict := verdict_on("1")) != "ok":
+            tables = (f"table {name}" for name in _TABLE_NAMES if verdict_on(name) != "ok")
+            raise JournalDamaged(f"{self.name}: {next(tables, 'its header or free list')} is damaged: {verdict}")
 
     def read_snapshot(self) -> StoredSnapshot | None:
         with reporting(self.name, "read"):
