@@ -1,18 +1,21 @@
 """Runs the example resource manager, kills it, and runs it again."""
 
+import multiprocessing
 import os
+import runpy
 import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import pytest
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the example needs a POSIX system")
 
-COMMAND = [sys.executable, str(Path(__file__).parents[1] / "examples/job_runner.py")]
+SCRIPT = str(Path(__file__).parents[1] / "examples/job_runner.py")
+COMMAND = [sys.executable, SCRIPT]
 JOBS = {
     f"{prefix}-{n}" for prefix, count in [("ada-train", 4), ("bob-report", 4), ("eve-test", 6)] for n in range(count)
 }
@@ -25,14 +28,31 @@ def finish(*arguments, **options):
     return done.stdout
 
 
+def run_in_own_session(state):
+    os.setsid()
+    sys.argv = [SCRIPT, str(state)]
+    with open(os.devnull, "w") as sink, redirect_stdout(sink):
+        runpy.run_path(SCRIPT, run_name="__main__")
+
+
+def start_doomed(state):
+    """A manager to be killed. Imports are most of its cost, so it is forked from a process that has made them."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__, "yunicore"])
+    manager = context.Process(target=run_in_own_session, args=[state])
+    manager.start()
+    return manager
+
+
 def kill_at(state, pattern, count, *, with_children):
     """Kills a manager once `count` files match, or lets it end if it gets there first."""
-    manager = subprocess.Popen([*COMMAND, state], stdout=subprocess.DEVNULL, start_new_session=True)
-    while manager.poll() is None and len(list(state.glob(pattern))) < count:
+    manager = start_doomed(state)
+    while manager.is_alive() and len(list(state.glob(pattern))) < count:
         time.sleep(0.002)
     with suppress(ProcessLookupError):
         (os.killpg if with_children else os.kill)(manager.pid, signal.SIGKILL)
-    assert manager.wait() in (0, -signal.SIGKILL)
+    manager.join()
+    assert manager.exitcode in (0, -signal.SIGKILL)
 
 
 def attempts(state):
@@ -71,11 +91,11 @@ def test_killed_again_and_again_each_job_takes_effect_once(tmp_path, with_childr
 
 
 def test_a_job_that_outlives_its_manager_is_waited_for(tmp_path):
-    first = subprocess.Popen([*COMMAND, tmp_path], stdout=subprocess.DEVNULL, start_new_session=True)
-    while first.poll() is None and not any(attempts(tmp_path).values()):
+    first = start_doomed(tmp_path)
+    while first.is_alive() and not any(attempts(tmp_path).values()):
         time.sleep(0.002)
     first.kill()
-    first.wait()
+    first.join()
     # Stopped, its jobs are sure to be alive still when the next manager has recovered them.
     os.killpg(first.pid, signal.SIGSTOP)
     try:
