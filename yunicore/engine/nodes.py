@@ -72,8 +72,8 @@ def remove_node(core: Core, id: str, requeue: bool, reason: str = "lost") -> Non
     check_flag(requeue, "requeue")
     node = core.ledger.nodes.get(check_name(id, "id"))
     if node is not None:
-        if node.allocations:
-            core.emit(events.AllocationsEnded(list(node.allocations), reason, requeue))
+        if ids := list(core.ledger.ids_on(node)):
+            core.emit(events.AllocationsEnded(ids, reason, requeue))
         core.emit(events.NodeRemoved(node.id))
 
 
@@ -83,7 +83,7 @@ def reconcile(core: Core, id: str, running: Iterable[str | Survivor | Allocation
     reported = check_names([item.id if isinstance(item, Survivor | Allocation) else item for item in items], "running")
     present = set(reported)
     return Reconciliation(
-        unknown=[id for id in reported if id not in node.allocations],
+        unknown=[id for id in reported if id not in core.ledger.ids_on(node)],
         missing=[row.id for row in core.ledger.rows_on(node) if row.started and row.id not in present],
     )
 

@@ -53,7 +53,7 @@ def _node_differences(ledger: Ledger) -> Iterator[str]:
         yield from _compare_packed(ledger, f"the capacity of node {id!r}", node.capacity, own)
         yield from _compare_packed(ledger, f"the use of node {id!r}", node.used, used[id])
         yield from _compare(f"the use of devices on node {id!r}", node.device_used, dict(device_used[id]))
-        yield from _compare(f"the set of allocations on node {id!r}", set(node.allocations), ids[id])
+        yield from _compare(f"the set of allocations on node {id!r}", set(ledger.ids_on(node)), ids[id])
     yield from _compare_packed(ledger, "the cluster's capacity", ledger.capacity, capacity)
     yield from _compare_packed(ledger, "foreign use", ledger.foreign_used, foreign)
     by_serial = {node.serial: node for node in ledger.nodes.values()}

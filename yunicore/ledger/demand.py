@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Sequence
-from itertools import repeat
+from operator import attrgetter
 
 from yunicore.ledger import pictures, totals
 from yunicore.ledger.ended_keys import SURVIVORS
@@ -14,25 +14,25 @@ from yunicore.model.errors import InvariantBroken
 from yunicore.model.resources import WHOLE_DEVICE
 from yunicore.model.views import NO_DEVICES, Ended, FrozenDict, Granted
 
+_gangs = attrgetter("gangs")
+
 
 def asks_added(ledger: Ledger, event: events.AsksAdded) -> None:
-    now_ns = ledger.now_ns
+    now_ns, arrivals = ledger.now_ns, ledger.changes.arrivals
     pending: dict[AppRow, int] = {}
     for run in event.runs:
         app, terms, count, mode = ledger.apps[run.app], ledger.terms(run.terms), run.count, run.mode
-        serials = range(ledger.next_ask, ledger.next_ask + len(run.keys))
-        ledger.next_ask = serials.stop
-        digests = (
-            repeat(terms.ask_digest(count, None))
-            if run.data is None
-            else [terms.ask_digest(count, data) for data in run.data]
-        )
+        digest = terms.ask_digest(count, None)
         rows = [
-            AskRow(serial, key, data, digest, app, terms, count, mode, count, now_ns)
-            for serial, key, data, digest in zip(serials, run.keys, run.data or repeat(None), digests)
+            AskRow(serial, key, None, digest, app, terms, count, mode, count, now_ns)
+            for serial, key in enumerate(run.keys, ledger.next_ask)
         ]
+        if run.data is not None:
+            for ask, data in zip(rows, run.data):
+                ask.data, ask.digest = data, terms.ask_digest(count, data)
+        ledger.next_ask += len(rows)
         enter_asks(ledger, rows)
-        ledger.changes.arrivals.append(rows)
+        arrivals.append(rows)
         pending[app] = pending.get(app, 0) + count * len(rows)
     for app, units in pending.items():
         totals.move(ledger, app, 0, 0, units)
@@ -96,7 +96,7 @@ def units_granted(ledger: Ledger, event: events.UnitsGranted) -> None:
     enter_allocations(ledger, rows)
     apps = totals.charge(ledger, rows, +1, from_pending=True)
     _check_fit(ledger, nodes, rows, event)
-    if ledger.watches.starts.timeout_ns is not None or any(app.gangs for app in apps):
+    if ledger.watches.starts.timeout_ns is not None or any(map(_gangs, apps)):
         _watch_starts(ledger, rows)
     ledger.changes.asks += asks
     ledger.feed.announce(rows, lambda seq: Granted(pictures.allocations(rows, ()), seq))
@@ -113,12 +113,13 @@ def _watch_starts(ledger: Ledger, rows: list[AllocationRow]) -> None:
 def _check_fit(ledger: Ledger, nodes: list[NodeRow], rows: list[AllocationRow], event: events.UnitsGranted) -> None:
     """The last word on a grant, whoever proposed it."""
     guards = ledger.kinds.guards
-    # A node may be over its capacity in a kind that the grant did not take. And devices are checked one by one,
-    # since work on a withdrawn one counts as used but not as capacity.
-    if over := {node for node in nodes if (guards + node.capacity - node.used) & guards != guards}:
+    # A lane that goes below zero borrows from the next, which sets its own guard bit.
+    if [node for node in nodes if (node.capacity - node.used) & guards]:
+        # A node may be over its capacity in a kind that the grant did not take. And devices are checked one by one,
+        # since work on a withdrawn one counts as used but not as capacity.
         for row in rows:
             taken = row.shape.guards & ~ledger.kinds.device_guards
-            if row.node in over and (guards + row.node.capacity - row.node.used) & taken != taken:
+            if (guards + row.node.capacity - row.node.used) & taken != taken:
                 raise InvariantBroken(f"a grant overfilled node {row.node.id!r}")
     for position, devices in event.devices.items():
         node = nodes[position]
@@ -128,11 +129,10 @@ def _check_fit(ledger: Ledger, nodes: list[NodeRow], rows: list[AllocationRow], 
 
 
 def enter_allocations(ledger: Ledger, rows: Sequence[AllocationRow]) -> None:
-    allocations = ledger.allocations
+    allocations, ledger.has_unindexed = ledger.allocations, True
     for row in rows:
         id, ask = row.id, row.ask
         allocations[id] = row
-        row.node.allocations[id] = None
         if ask is None:
             continue
         if ask.one_live is None and not ask.more_live:
@@ -183,7 +183,7 @@ def allocations_ended(ledger: Ledger, event: events.AllocationsEnded) -> None:
     ledger.watches.drop_allocations(event.ids)
     for row in rows:
         id, ask = row.id, row.ask
-        del row.node.allocations[id]
+        row.node.indexed.pop(id, None)
         if revocations:
             revocations.pop(id, None)
         if id in ledger.survivors:

@@ -42,7 +42,7 @@ def describe(ledger: Ledger, node: NodeRow, event: events.NodeSet) -> None:
 
 def node_removed(ledger: Ledger, event: events.NodeRemoved) -> None:
     node = ledger.nodes.pop(event.id)
-    assert not node.allocations, "a node's allocations end before it goes"
+    assert not ledger.ids_on(node), "a node's allocations end before it goes"
     del ledger.nodes_by_serial[node.serial]
     node.gone = True
     ledger.watches.nodes.drop([node.id])

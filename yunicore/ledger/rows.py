@@ -148,7 +148,6 @@ class AppRow(Account):
 
 class NodeRow:
     __slots__ = (
-        "allocations",
         "capacity",
         "described",
         "device_used",
@@ -156,6 +155,7 @@ class NodeRow:
         "draining",
         "gone",
         "id",
+        "indexed",
         "labels",
         "models",
         "serial",
@@ -179,7 +179,8 @@ class NodeRow:
         self.capacity = 0
         self.used = 0
         self.device_used: dict[tuple[str, str], int] = {}
-        self.allocations: dict[str, None] = {}
+        # The ids of its allocations, but for the newest. Read it through `Ledger.ids_on`.
+        self.indexed: dict[str, None] = {}
         self.gone = False
 
     def usable_devices(self, kind: str) -> list[str]:

@@ -5,6 +5,7 @@ Like `model.events`, this is a storage format: fields are stored by position.
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import starmap
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -165,10 +166,9 @@ def _in_chunks(build: Callable[..., _Value], *columns: Sequence[Any]) -> Iterato
         yield build(*(column[start : start + _CHUNK_ROWS] for column in columns))
 
 
-def _tabulate(values: Iterable[_Value]) -> tuple[list[_Value], list[int]]:
-    table: dict[_Value, int] = {}
-    positions = [table.setdefault(value, len(table)) for value in values]
-    return list(table), positions
+def _tabulate(values: list[_Value]) -> tuple[list[_Value], list[int]]:
+    position = {value: position for position, value in enumerate(dict.fromkeys(values))}
+    return list(position), list(map(position.__getitem__, values))
 
 
 def _capture_head(ledger: Ledger) -> _Head:
@@ -183,9 +183,21 @@ def _capture_head(ledger: Ledger) -> _Head:
 
 
 def _capture_asks(asks: list[AskRow]) -> Iterator[_Asks]:
+    def copy(rows: list[AskRow]) -> tuple[list[Any], ...]:
+        return (
+            rows,
+            [ask.data for ask in rows],
+            [ask.digest for ask in rows],
+            [ask.terms for ask in rows],
+            [ask.count for ask in rows],
+            [ask.mode for ask in rows],
+            [ask.pending for ask in rows],
+            [ask.next_index for ask in rows],
+        )
+
     def build(rows: list[AskRow], *columns: Any) -> _Asks:
         data, digest, terms, count, mode, pending, next_index = columns
-        app_table, app = _tabulate(ask.app.id for ask in rows)
+        app_table, app = _tabulate([ask.app.id for ask in rows])
         terms_table, terms = _tabulate(terms)
         serial, key, submitted_ns = [a.serial for a in rows], [a.key for a in rows], [a.submitted_ns for a in rows]
         specs = [each.spec for each in terms_table]
@@ -193,22 +205,13 @@ def _capture_asks(asks: list[AskRow]) -> Iterator[_Asks]:
             app_table, specs, serial, key, data, digest, app, terms, count, mode, pending, submitted_ns, next_index
         )
 
-    return _in_chunks(
-        build,
-        asks,
-        [ask.data for ask in asks],
-        [ask.digest for ask in asks],
-        [ask.terms for ask in asks],
-        [ask.count for ask in asks],
-        [ask.mode for ask in asks],
-        [ask.pending for ask in asks],
-        [ask.next_index for ask in asks],
-    )
+    # Chunk by chunk, so that the rows are still in the processor's cache for their later columns.
+    return starmap(build, list(_in_chunks(copy, asks)))
 
 
 def _capture_allocations(allocations: list[AllocationRow]) -> Iterator[_Allocations]:
     def build(rows: list[AllocationRow], started: list[bool]) -> _Allocations:
-        shapes, shape = _tabulate(row.shape for row in rows)
+        shapes, shape = _tabulate([row.shape for row in rows])
         return _Allocations(
             [each.stored for each in shapes],
             [row.id for row in rows],

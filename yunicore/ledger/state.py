@@ -1,6 +1,8 @@
 """Everything that the ledger holds. `apply` is the only way to change it."""
 
 import weakref
+from collections.abc import KeysView
+from itertools import takewhile
 
 from yunicore.ledger.changes import Changes
 from yunicore.ledger.ended_keys import EndedKeys
@@ -29,6 +31,7 @@ class Ledger:
         self.apps: dict[str, AppRow] = {}
         self.asks: dict[int, AskRow] = {}
         self.allocations: dict[str, AllocationRow] = {}
+        self.has_unindexed = False
         self.revocations: dict[str, Revocation] = {}
         self.holds: dict[int, HoldRow] = {}
         # By ask, and only for the few that have any.
@@ -89,8 +92,21 @@ class Ledger:
     def row_count(self) -> int:
         return len(self.asks) + len(self.allocations) + len(self.nodes) + len(self.apps) + len(self.queues)
 
+    def ids_on(self, node: NodeRow) -> KeysView[str]:
+        """The ids of a node's allocations, oldest first.
+
+        Indexing by node is a tenth of the cost of a grant, and short work ends before anyone asks. So it is done
+        here, for all that is new since the last call: the end of `allocations`, which keeps its order.
+        """
+        if self.has_unindexed:
+            new = takewhile(lambda row: row.id not in row.node.indexed, reversed(self.allocations.values()))
+            for row in reversed(list(new)):
+                row.node.indexed[row.id] = None
+            self.has_unindexed = False
+        return node.indexed.keys()
+
     def rows_on(self, node: NodeRow) -> list[AllocationRow]:
-        return [self.allocations[id] for id in node.allocations]
+        return [self.allocations[id] for id in self.ids_on(node)]
 
     def rows_of(self, ask: AskRow) -> list[AllocationRow]:
         return [self.allocations[id] for id in ask.live_ids()]

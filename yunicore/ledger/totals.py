@@ -10,28 +10,30 @@ from yunicore.model.resources import WHOLE_DEVICE
 def charge(ledger: Ledger, rows: Sequence[AllocationRow], sign: int, *, from_pending: bool = False) -> Iterable[AppRow]:
     """Add (+1) or subtract (-1) allocations, and return their applications. Accounts move once for the batch."""
     by_app: dict[AppRow, list[int]] = {}
+    note_node, is_adding = ledger.changes.nodes.add, sign > 0
     for row in rows:
-        packed = row.shape.packed if sign > 0 else -row.shape.packed
-        row.node.used += packed
+        node, ask, packed = row.node, row.ask, row.shape.packed
+        node.used = node.used + packed if is_adding else node.used - packed
+        note_node(node)
         if row.devices:
             _charge_devices(row, sign)
-        ask = row.ask
         if ask is None:
-            ledger.foreign_used += packed
-        elif (amounts := by_app.get(ask.app)) is None:
-            by_app[ask.app] = [packed]
+            ledger.foreign_used += sign * packed
+        elif ask.app in by_app:
+            by_app[ask.app].append(packed)
         else:
-            amounts.append(packed)
-    ledger.changes.nodes.update([row.node for row in rows])
+            by_app[ask.app] = [packed]
     for app, amounts in by_app.items():
         count = len(amounts)
-        move(ledger, app, sum(amounts), sign * count, -count if from_pending else 0)
+        move(ledger, app, sum(amounts) if is_adding else -sum(amounts), sign * count, -count if from_pending else 0)
     return by_app
 
 
 def move(ledger: Ledger, app: AppRow, used: int, live: int, pending: int) -> None:
-    running = (app.live + live > 0) - (app.live > 0)
-    app.live += live
+    running = 0
+    if live:
+        running = (app.live + live > 0) - (app.live > 0)
+        app.live += live
     app.used += used
     app.pending += pending
     ledger.changes.accounts.add(app)
@@ -69,13 +71,18 @@ def detach(ledger: Ledger, app: AppRow) -> None:
 
 
 def _move_accounts(ledger: Ledger, accounts: tuple[Account, ...], used: int, running: int, pending: int) -> None:
-    if used and ledger.history is not None:
+    if used:
+        if ledger.history is not None:
+            for account in accounts:
+                ledger.history.note_change(account, account.used + used, ledger.now_ns)
         for account in accounts:
-            ledger.history.note_change(account, account.used + used, ledger.now_ns)
-    for account in accounts:
-        account.used += used
-        account.running_apps += running
-        account.pending += pending
+            account.used += used
+    if pending:
+        for account in accounts:
+            account.pending += pending
+    if running:
+        for account in accounts:
+            account.running_apps += running
     ledger.changes.accounts.update(accounts)
 
 

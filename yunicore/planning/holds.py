@@ -180,7 +180,7 @@ class Holds:
             return slot.firm
         space = slot.space()
         revocations = self._ledger.revocations
-        if revocations and not revocations.keys().isdisjoint(slot.node.allocations):
+        if revocations and not revocations.keys().isdisjoint(self._ledger.ids_on(slot.node)):
             space = space.copy()
             for row in self._ledger.rows_on(slot.node):
                 if row.id in revocations:
@@ -283,7 +283,7 @@ class Holds:
         )
         departures = []
         for slot in slots:
-            for id in slot.node.allocations:
+            for id in self._ledger.ids_on(slot.node):
                 if id not in revocations:
                     row = allocations[id]
                     expected_ns = None if row.ask is None else duration_ns(row.ask)

@@ -72,8 +72,7 @@ class NodeIndex:
         self.slots = {node: self.scoring.slot(node) for node in ledger.nodes.values()}
         # Needs that no node has room for, even as backfill.
         self.unfit: set[Need] = set()
-        # Goes up when a node gains room other than by an undone trial, and when one is added, removed or changed.
-        self.room_version = 0
+        # Goes up when a node is added, removed or changed.
         self.shape_version = 0
         # Slots whose use changed, for a reader that sets this to a set and empties it.
         self.touched: set[Slot] | None = None
@@ -234,7 +233,10 @@ class NodeIndex:
             self.behind.clear()
 
     def reload(self, nodes: Iterable[NodeRow]) -> None:
-        self._note_gain(self._load(nodes))
+        slots = self.slots
+        # Equal use can lie on other devices.
+        if changed := [node for node in nodes if not node.gone and (slots[node].used != node.used or node.devices)]:
+            self._note_gain(self._load(changed))
 
     def _load(self, nodes: Iterable[NodeRow]) -> list[Slot]:
         slots = [self.slots[node] for node in nodes if not node.gone]
@@ -271,7 +273,6 @@ class NodeIndex:
         return True
 
     def _note_gain(self, slots: list[Slot]) -> None:
-        self.room_version += 1
         self._write_log(slots)
         if len(slots) > _FEW_NODES:
             self.unfit.clear()

@@ -264,7 +264,7 @@ class Tree:
             branch = self.branches[queue] = Branch(queue, parent)
             branch.weight = queue.settings.weight
             branch.flat = queue.order != "fair" and not queue.children and queue.settings.template is None
-            branch.gate = self._gate(queue) if _has_gate(queue) else None
+            branch.gate = self.gate(queue) if has_gate(queue) else None
             branch.strict = branch.flat and queue.order == "fcfs"
             self._describe(branch)
         return branch
@@ -274,11 +274,11 @@ class Tree:
         if branch is None:
             branch = self.branches[app] = Branch(app, self._queue_branch(app.queue))
             branch.running = app.live > 0
-            branch.gates = tuple([self._gate(account) for account in app.accounts if _has_gate(account)])
+            branch.gates = tuple([self.gate(account) for account in app.accounts if has_gate(account)])
             self._describe(branch)
         return branch
 
-    def _gate(self, account: Account) -> Gate:
+    def gate(self, account: Account) -> Gate:
         if account not in self.gates:
             self.gates[account] = Gate(account, self._ledger.kinds)
         return self.gates[account]
@@ -452,7 +452,7 @@ def _ancestors(branch: Branch) -> list[Branch]:
     return [] if branch.parent is None else [branch.parent, *_ancestors(branch.parent)]
 
 
-def _has_gate(account: Account) -> bool:
+def has_gate(account: Account) -> bool:
     return account.cap is not None and (bool(account.cap.max) or account.cap.running_apps is not None)
 
 

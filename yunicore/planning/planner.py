@@ -13,7 +13,7 @@ from yunicore.ledger.state import Ledger
 from yunicore.model import events
 from yunicore.model.policies import Policies
 from yunicore.model.views import NO_DEVICES
-from yunicore.planning import bulk
+from yunicore.planning import bulk, lone
 from yunicore.planning.bulk_nodes import NodeArrays
 from yunicore.planning.fragmentation import LeastFragmentation
 from yunicore.planning.grants import add_placed, no_grants
@@ -31,6 +31,8 @@ _LANES_PER_GRANT = 3
 _NODES_PER_UNIT = 32
 _HORIZON_MIN = 8_192
 _HORIZON_MAX = 32_768
+# The tree may be behind by this many accounts while there is nobody to put in order.
+_PUT_OFF_ACCOUNTS_MAX = 256
 
 
 class Planner:
@@ -49,6 +51,8 @@ class Planner:
         self._learns = False
         self._stamp = 0
         self._settled = False
+        # The last pass left nothing waiting, and no policy needs to see every change.
+        self._ended_empty = False
         self._holders_served = False
         self._performer: Performer | None = None
         self._arrays: NodeArrays | None = None
@@ -58,7 +62,19 @@ class Planner:
         self._patience = 1
 
     def has_work(self, now_ns: int) -> bool:
+        if self._is_calm():
+            return bool(self.ledger.changes.arrivals)
         return not self._settled or bool(self.ledger.changes) or self._is_due(now_ns)
+
+    def _is_calm(self) -> bool:
+        """Whether nothing waits but new arrivals, and nothing else has changed but the use of nodes and accounts."""
+        changes = self.ledger.changes
+        return (
+            self._ended_empty
+            and not (changes.asks or changes.replanted or changes.reshaped_nodes or changes.keys or changes.everything)
+            and not self.ledger.holds
+            and len(changes.accounts) <= _PUT_OFF_ACCOUNTS_MAX
+        )
 
     @property
     def wake_ns(self) -> int | None:
@@ -96,7 +112,7 @@ class Planner:
             self.tree.follow(changes, now_ns)
         self._note_booked()
         self.placer.start_pass(now_ns)
-        self._settled = False
+        self._settled = self._ended_empty = False
         self._stamp += 1
         self._holders_served = False
         if self._performer is not None:
@@ -139,6 +155,11 @@ class Planner:
 
     def run(self, now_ns: int, grants_max: int) -> int:
         """Go on with the pass until it ends or has made `grants_max` grants (a gang may add more). Returns how many."""
+        if self._is_calm():
+            if not self.ledger.changes.arrivals:
+                return 0
+            if grants_max and self._grant_lone():
+                return 1
         self._follow(now_ns)
         if self._learns:
             self._fragmentation.learn()
@@ -152,7 +173,7 @@ class Planner:
                 continue
             self._holders_served = True
             if not self.tree.root.line:
-                self._settled, self._performer = True, None
+                self._end_empty()
                 break
             patience_left = self._script_threshold() - self._grants_since_script
             if self._performer is not None:
@@ -163,13 +184,38 @@ class Planner:
                 made, is_over = self._walk(min(grants_max - granted, patience_left), now_ns)
                 granted += made
                 self._grants_since_script += made
-                if is_over:
+                if is_over and self.tree.root.line:
                     self._settled = not self._preempt(now_ns)
         return granted
 
+    def _end_empty(self) -> None:
+        self._settled, self._performer, self.placer.wake_ns = True, None, None
+        self._ended_empty = self.placer.is_optional and self.ledger.history is None and not self.holds.are_imposed
+
+    def _grant_lone(self) -> bool:
+        changes, nodes = self.ledger.changes, self.nodes
+        ask = changes.arrivals[0][0]
+        if ask.pending != 1 or self.tree.root.account.pending != 1:
+            return False
+        if nodes.behind:
+            nodes.catch_up()
+        if changes.nodes:
+            nodes.reload(changes.nodes)
+            if self._arrays is not None:
+                self._arrays.outdated |= changes.nodes
+            changes.nodes.clear()
+        grants = lone.grant_for(ask, nodes, self.tree)
+        if grants is None:
+            return False
+        self._emit(grants)
+        # It has come and gone, so the tree need never hear of it.
+        changes.arrivals.clear()
+        changes.asks.clear()
+        return True
+
     def _preempt(self, now_ns: int) -> bool:
         settings = self.ledger.config.preemption
-        if settings is None or not self.tree.root.line:
+        if settings is None:
             return False
         self.nodes.catch_up()
         proposals = self._preemptor.round(settings)

@@ -1,0 +1,29 @@
+"""The pass when nobody has to be put in order: nothing waits, or only one unit that has just come.
+
+That is the usual state of a pool with room to spare. The tree of contenders is left alone, and the changes to
+accounts pile up for it until there is a choice to make.
+"""
+
+from yunicore.ledger.rows import AskRow
+from yunicore.model.events import UnitsGranted
+from yunicore.planning.nodes import NodeIndex
+from yunicore.planning.order import Tree, has_gate
+
+
+def grant_for(ask: AskRow, nodes: NodeIndex, tree: Tree) -> UnitsGranted | None:
+    """Where the only pending unit goes. Nothing is charged. None leaves the decision to the full pass."""
+    spec, shape = ask.terms.spec, ask.terms.shape
+    if spec.gang is not None or spec.max_per_node is not None or spec.preference is not None:
+        return None
+    for account in ask.app.accounts:
+        if account.cap is not None and has_gate(account):
+            gate = tree.gate(account)
+            gate.load()
+            if not gate.admits(shape, brief=False) or (gate.models and shape.devices):
+                return None
+            if gate.apps_left is not None and gate.apps_left <= 0 and not ask.app.live:
+                return None
+    slot = nodes.find(nodes.need(shape, spec.selector))
+    if slot is None:
+        return None
+    return UnitsGranted([ask.serial], [slot.node.serial], {0: slot.space().pick(shape)} if shape.devices else {})
