@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test interop lint bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/job_runner.py
 
 test: $(VENV)/installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --ignore tests/interop
+
+# Starts a PostgreSQL of its own on loopback. If the machine has none, it is fetched into a temporary folder.
+interop: $(VENV)/installed-dev
+	YUNICORE_INSTALL_POSTGRES=1 $(BIN)/python -m pytest tests/interop
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

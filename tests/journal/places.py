@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import sqlite3
 import sys
+import traceback
 from pathlib import Path
 
 import pytest
@@ -120,3 +121,15 @@ async def refusal(location, kind=JournalError):
     assert type(caught.value) is kind or kind is JournalError
     assert "\n" not in str(caught.value)
     return str(caught.value)
+
+
+def all_that_shows(error, with_locals=True):
+    """What a crash reporter could record: the whole chain, suppressed or not, and the library's local variables."""
+    chain = [error]
+    for each in chain:
+        chain += {each.__cause__, each.__context__} - {None, *chain}
+    frames = [frame for each in chain for frame, _ in traceback.walk_tb(each.__traceback__)]
+    variables = [
+        frame.f_locals for frame in frames if with_locals and not frame.f_globals["__name__"].startswith("tests.")
+    ]
+    return str([(str(each), each, vars(each)) for each in chain] + variables)

@@ -66,10 +66,10 @@ class Replay:
         self.last_checksum: int | None = None
         self._place = f"snapshot {self.seq}"
         with self._reporting():
-            self._ledger = Ledger() if stored is None else snapshot.restore(self._checked_parts(stored))
+            self.ledger = Ledger() if stored is None else snapshot.restore(self._checked_parts(stored))
 
     def catch_up(self) -> None:
-        ledger, decoder = self._ledger, msgspec.msgpack.Decoder(Batch)
+        ledger, decoder = self.ledger, msgspec.msgpack.Decoder(Batch)
         with self._reporting():
             for frame in self._store.read_batches(self.seq):
                 self._verify(frame, self.seq + 1, f"batch {self.seq + 1}")
@@ -80,8 +80,8 @@ class Replay:
                 self._replayed_bytes += len(frame.payload)
 
     def finish(self) -> Recovered:
-        self._ledger.changes.everything = True
-        return Recovered(self._ledger, self.seq, self._snapshot_bytes, self._replayed_bytes)
+        self.ledger.changes.everything = True
+        return Recovered(self.ledger, self.seq, self._snapshot_bytes, self._replayed_bytes)
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:

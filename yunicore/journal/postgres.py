@@ -20,6 +20,9 @@ from yunicore.model.errors import JournalDamaged, JournalError, JournalLocked
 # How long a writer tries to get its connection back before it stops.
 RECONNECT_S = 30.0
 _BEATS_PER_LEASE = 8
+# A second opener learns that the writer lives only from a beat, however long the lease.
+_BEAT_PAUSE_S_MAX = 0.25
+_RESIGN_RETRY_S = 0.2
 _BATCHES_PER_READ = 1_000
 _SNAPSHOT_WRITE_BYTES = 4 << 20
 
@@ -185,7 +188,7 @@ class PostgresStore:
 
     def _beat(self) -> None:
         """On a thread, so that a long turn of the writer does not look like its death."""
-        while not self._closing.wait(self._location.lease_s / _BEATS_PER_LEASE):
+        while not self._closing.wait(min(self._location.lease_s / _BEATS_PER_LEASE, _BEAT_PAUSE_S_MAX)):
             with contextlib.suppress(JournalError):  # The next commit or confirmation reports what lasts.
                 self._run(self._beats, _BEAT, retry_s=0)
 
@@ -223,8 +226,9 @@ class PostgresStore:
             yield from map(Frame._make, rows)
             after_seq = last_seq
 
-    def has_batch(self, seq: int, checksum: int) -> bool:
-        return self._run(self._commits, _READ_CHECKSUM, seq=seq) == [(checksum,)]
+    def checksum_of(self, seq: int) -> int | None:
+        rows = self._run(self._commits, _READ_CHECKSUM, seq=seq)
+        return int(rows[0][0]) if rows else None
 
     # Writing
 
@@ -257,7 +261,7 @@ class PostgresStore:
         if self._epoch is not None:
             self._heart.join()
             with contextlib.suppress(JournalError):  # The next writer then waits for the lease instead.
-                self._run(self._commits, _RESIGN, retry_s=0)
+                self._run(self._commits, _RESIGN, retry_s=_RESIGN_RETRY_S)
         for session in (self._commits, self._snapshots, self._beats):
             session.close()
 

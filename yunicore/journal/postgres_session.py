@@ -37,11 +37,11 @@ SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('sync
 """
 
 # Each transaction here is one statement, yet a client can freeze between sending it and sending the message that
-# commits it. Its session then holds the partition's row. Ending such a session is safe: all statements can be retried.
-_END_STALLED_SESSION = """
+# commits it. Its session then keeps its locks. Ending such a session is safe: all statements can be retried.
+_END_STALLED_SESSIONS = """
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-WHERE backend_xid = (SELECT xmax FROM yunicore_partitions WHERE name = %(partition)s)
-    AND application_name = 'yunicore' AND wait_event = 'ClientRead'
+WHERE datname = current_database() AND application_name = 'yunicore' AND pg_has_role(usesysid, 'USAGE')
+    AND backend_xid IS NOT NULL AND wait_event = 'ClientRead'
 """
 
 
@@ -54,11 +54,16 @@ class Server:
             self._settings = _DEFAULTS | psycopg.conninfo.conninfo_to_dict(location._url)
         except (psycopg.Error, ValueError):
             self._settings.clear()
-        if not self._settings or not re.fullmatch(r"[\d,]*", self._settings.get("port", "")):
+        if not self._settings or self._has_stray_password():
             raise InvalidInput("the PostgreSQL URL cannot be parsed; check its port, its options and its %-escapes")
         self._settings |= {"application_name": "yunicore", "client_encoding": "UTF8"}
         host, port, database = (self._settings.get(key, "") for key in ("host", "port", "dbname"))
         self.name = f"partition {location.partition!r} of postgresql://{host}{port and ':'}{port}/{database}"
+
+    def _has_stray_password(self) -> bool:
+        """A wrong separator leaves the password inside a setting that messages name."""
+        named = " ".join(str(value) for key, value in self._settings.items() if not key.endswith("password"))
+        return "password=" in named.lower() or not re.fullmatch(r"[\d,]*", self._settings.get("port", ""))
 
     def connect(self) -> psycopg.Connection[tuple[Any, ...]]:
         return psycopg.connect(autocommit=True, **self._settings)
@@ -92,7 +97,7 @@ class Session:
             except psycopg.errors.LockNotAvailable:
                 if values is None:
                     raise
-                self._connection.execute(_END_STALLED_SESSION, values)
+                self._connection.execute(_END_STALLED_SESSIONS)
                 cursor = self._connection.execute(statement, values, binary=True)
             return cursor.fetchall() if cursor.description else []
         except (psycopg.Error, UnicodeError) as error:

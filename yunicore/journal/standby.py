@@ -4,13 +4,17 @@ import logging
 
 from yunicore.journal.codec import Recovered, Replay
 from yunicore.journal.store import Compacted, SharedStore, Unreachable
+from yunicore.model.config import Config
+from yunicore.model.config_check import check_config
 
 _log = logging.getLogger("yunicore")
 
 
 class Standby:
-    def __init__(self, store: SharedStore) -> None:
+    def __init__(self, store: SharedStore, config: Config | None = None) -> None:
+        """`config` is what will be applied on taking over. A fault in it must not wait for that day to show."""
         self._store = store
+        self._unchecked_config = config
         self._replay: Replay | None = None
         self._is_leading = False
         self._is_cut_off = False
@@ -39,10 +43,15 @@ class Standby:
         if self._replay is not None and not self._is_still_there(self._replay):
             self._replay = None
         if self._replay is None:
-            self._replay = Replay(self._store)
+            replay = Replay(self._store)
+            replay.last_checksum = self._store.checksum_of(replay.seq)
+            self._replay = replay
             _log.info("%s: following from batch %d", self._store.name, self._replay.seq)
         self._replay.catch_up()
+        if self._unchecked_config is not None:
+            check_config(self._unchecked_config, self._replay.ledger.kinds)
+            self._unchecked_config = None
         return self._replay
 
     def _is_still_there(self, replay: Replay) -> bool:
-        return replay.last_checksum is None or self._store.has_batch(replay.seq, replay.last_checksum)
+        return self._store.checksum_of(replay.seq) == replay.last_checksum

@@ -65,7 +65,8 @@ class SharedStore(Store, Protocol):
     def try_lead(self) -> bool:
         """Become the writer if there is none. Unless `is_standby`, raises `JournalLocked` on seeing a live one."""
 
-    def has_batch(self, seq: int, checksum: int) -> bool: ...
+    def checksum_of(self, seq: int) -> int | None:
+        """None if that batch is not there. The last one that the newest snapshot covers still is."""
 
     def confirm(self) -> None:
         """Raises `JournalLocked` if another writer has taken over."""

@@ -15,6 +15,7 @@ from yunicore.journal.standby import Standby
 from yunicore.journal.store import SharedStore, Store
 from yunicore.ledger import snapshot
 from yunicore.ledger.state import Ledger
+from yunicore.model.config import Config
 from yunicore.model.errors import SchedulerStopped
 from yunicore.model.events import LedgerEvent
 from yunicore.model.views import Event
@@ -52,13 +53,13 @@ class Committer:
     async def _in_thread(self, function: Callable[[], _Result]) -> _Result:
         return await run_in_thread(function, self._threads)
 
-    async def open(self, is_unwanted: Callable[[], bool]) -> Ledger:
+    async def open(self, config: Config | None, is_unwanted: Callable[[], bool]) -> Ledger:
         """Become the writer, and replay. A store that can make its opener wait gives up once `is_unwanted`."""
         await self._in_thread(self._open_store)
         if self._shared is None:
             recovered = await self._in_thread(partial(codec.recover, self.store))
         else:
-            recovered = await self._stand_by(Standby(self._shared), is_unwanted)
+            recovered = await self._stand_by(Standby(self._shared, config), is_unwanted)
         ledger, self._seq, self._snapshot_bytes, self._bytes_since_snapshot = recovered
         return ledger
 

@@ -198,7 +198,7 @@ class Writer:
 
     async def _serve(self, config: Config | None, policies: Policies | None, paused: bool) -> None:
         committer = self._committer
-        ledger = Ledger() if committer is None else await committer.open(lambda: self.is_closing)
+        ledger = Ledger() if committer is None else await committer.open(config, lambda: self.is_closing)
         core = self.core = Core(ledger, policies, recording=committer is not None)
         core.paused = paused
         self._clock_offset_ns = ledger.now_ns - self._read_clock()

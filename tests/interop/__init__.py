@@ -1,0 +1,1 @@
+"""Tests against real programs of other projects. `make interop` runs them; `make test` does not."""

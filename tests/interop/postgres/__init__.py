@@ -1,0 +1,1 @@
+"""The journal on a real PostgreSQL, which these tests start on loopback."""

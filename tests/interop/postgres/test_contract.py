@@ -1,0 +1,5 @@
+from tests.journal.contract import DurableStore
+
+
+class TestPostgres(DurableStore):
+    pass
