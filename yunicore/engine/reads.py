@@ -164,17 +164,17 @@ def dry_run(core: Core, request: Ask) -> Explanation:
     data = None if request.data is None else encode_data(request.data, "ask.data")
     ask = AskRow(core.ledger.next_ask, key, data, 0, app, terms, count, "counted", count, core.now_ns)
     core.planner.sync(core.now_ns)
-    core.planner.try_out(ask, True)
-    try:
-        return explain_waiting(core.planner, ask, core.now_ns, paused=core.paused)
-    finally:
-        core.planner.try_out(ask, False)
-        core.planner.restart(core.now_ns)
+    with core.planner.reading(core.now_ns, moves_line=True):
+        core.planner.try_out(ask, True)
+        try:
+            return explain_waiting(core.planner, ask, core.now_ns, paused=core.paused)
+        finally:
+            core.planner.try_out(ask, False)
 
 
 def demand(core: Core) -> list[Demand]:
     core.planner.sync(core.now_ns)
-    return autoscale.unmet_demand(core.planner)
+    return autoscale.unmet_demand(core.planner, core.now_ns)
 
 
 def audit(core: Core) -> None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from yunicore.planning.nodes import NodeIndex
 from yunicore.planning.order import Branch, Tree
 from yunicore.planning.planner import Planner
@@ -23,7 +25,8 @@ def differences(planner: Planner, now_ns: int) -> Iterator[str]:
             yield f"the planner's room under a limit of {gate.queue.path} differs from the ledger"
     # Remembered usage is read only now and then, and a host's order is its own affair: neither can be recomputed.
     with_shares = ledger.history is None and planner.tree.policy is None
-    if _outline(planner.tree.root, with_shares) != _outline(Tree(ledger, nodes, None, now_ns).root, with_shares):
+    fresh_tree = Tree(ledger, nodes, replace(planner.policies, order=None), now_ns)
+    if _outline(planner.tree.root, with_shares) != _outline(fresh_tree.root, with_shares):
         yield "the planner's line of waiting asks differs from the ledger"
 
 

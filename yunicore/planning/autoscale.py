@@ -1,8 +1,9 @@
 """The pending work that more nodes would help: what limits allow, less what fits on the nodes there are."""
 
+from bisect import bisect_left
 from collections import Counter
 
-from yunicore.ledger.rows import AskRow
+from yunicore.ledger.rows import AppRow, AskRow, QueueRow
 from yunicore.model.resources import GUARD, LANE_MASK, MODEL_SEPARATOR, Shape
 from yunicore.model.terms import Selector
 from yunicore.model.views import Demand, FrozenDict
@@ -15,10 +16,12 @@ from yunicore.planning.planner import Planner
 _Key = tuple[Shape, Selector, int | None, tuple[str, str] | None, str | None]
 
 
-def unmet_demand(planner: Planner) -> list[Demand]:
+def unmet_demand(planner: Planner, now_ns: int) -> list[Demand]:
     """Quota is spent as lanes are counted, in the order of their line, so that no two count on the same room."""
     survey = _Survey(planner)
-    survey.visit(planner.tree.root)
+    with planner.reading(now_ns):
+        planner.holds.impose_for([])
+        survey.visit(planner.tree.root)
     return [
         Demand(
             resources=shape.amounts,
@@ -39,6 +42,7 @@ class _Survey:
         self.counts: Counter[_Key] = Counter()
         self._planner = planner
         self._spent: Counter[Gate] = Counter()
+        self._spent_by_queue: Counter[QueueRow] = Counter()
         self._started: Counter[Gate] = Counter()
         self._starters: set[Branch] = set()
 
@@ -54,16 +58,17 @@ class _Survey:
         planner, owner = self._planner, lane.owner
         asks = lane.next_units()
         parts = [planner.placer.within_model_limits(owner, p, True) for p in packing.parts_of(asks, planner.ledger)]
-        blocked = planner.placer.objection(owner, parts, True, ignore_max=True)
-        # More nodes do help an ask that waits for what others keep unlent of the whole cluster.
-        helped = blocked is None or (blocked.lending is not None and blocked.lending[0].parent is None)
-        if not helped or not self._may_run(owner) or any(part.selector.nodes is not None for part in parts):
+        if planner.placer.objection(owner, parts, True, ignore_room=True) or not self._may_run(owner):
+            return False
+        if any(part.selector.nodes is not None for part in parts):
             return False
         total = packing.total_shape(parts, planner.ledger)
         wanted = 1 if lane.gang else sum(ask.pending for ask in lane.asks[lane.head :])
         grants = min([wanted, *(self._grants_left(gate, total, parts) for gate in owner.gates)])
+        grants = self._within_what_is_lent(asks[0].app, total, grants)
         if grants and not self._waits_by_choice(lane, asks):
             self._spend(owner, total.packed * grants)
+            planner.placer.lending.charge(self._spent_by_queue, asks[0].app, total.packed * grants)
             for ask, units, selector in parts:
                 spec = ask.terms.spec
                 gang = None if ask.gang_name is None else (ask.app.id, ask.gang_name)
@@ -71,6 +76,19 @@ class _Survey:
                     ask.terms.shape, selector, spec.max_per_node, gang, spec.gang.same if spec.gang else None
                 ] += units * grants
         return grants == wanted
+
+    def _within_what_is_lent(self, app: AppRow, total: Shape, grants: int) -> int:
+        """More nodes do help with what is kept unlent of the whole cluster, but not under a max."""
+        lending, kinds = self._planner.placer.lending, self._planner.ledger.kinds
+
+        def is_too_many(count: int) -> bool:
+            shape = kinds.shape(tuple((name, amount * count) for name, amount in total.stored))
+            overdrafts = lending.overdrafts(lambda queue: queue.used + self._spent_by_queue[queue], app, shape)
+            return any(overdraft.queue.parent is not None for overdraft in overdrafts)
+
+        if not lending or not any(queue.cap for queue in app.queue.lineage()):
+            return grants
+        return bisect_left(range(1, grants + 1), True, key=is_too_many)
 
     def _waits_by_choice(self, lane: Lane, asks: list[AskRow]) -> bool:
         if not any(ask.terms.spec.preference for ask in asks):

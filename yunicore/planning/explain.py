@@ -1,7 +1,7 @@
 """Says why an ask waits, by making the attempt that a pass would make and undoing it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from yunicore.model.views import Explanation, FrozenDict, WaitReason
 from yunicore.planning import bulk, packing
 from yunicore.planning.limits import Gate
 from yunicore.planning.order import Branch, Lane
-from yunicore.planning.packing import Part
+from yunicore.planning.packing import Part, Spot
 from yunicore.planning.placer import Blocked
 from yunicore.planning.planner import Planner
 from yunicore.planning.slots import Slot
@@ -25,12 +25,9 @@ def explain(planner: Planner, ask: AskRow, now_ns: int, *, paused: bool, with_po
     """`ask` has pending units and is in line."""
     lane = planner.tree.lane_of(ask)
     asks = list(lane.asks) if lane.gang else [ask]
-    planner.holds.impose_for(asks)
-    try:
+    with planner.reading(now_ns):
+        planner.holds.impose_for(asks)
         return _Inquiry(planner, lane, ask, asks, with_position).answer(paused)
-    finally:
-        if planner.ledger.holds:
-            planner.restart(now_ns)  # The holds are not imposed as a pass needs them.
 
 
 class _Inquiry:
@@ -43,13 +40,14 @@ class _Inquiry:
         self._asks = asks
         self._parts = packing.parts_of(asks, planner.ledger)
         self._total = packing.total_shape(self._parts, planner.ledger)
+        self._charge = planner.placer.total(lane.owner, self._parts)
         self._brief, _ = planner.placer.standing(asks)
 
     def answer(self, paused: bool) -> Explanation:
         planner, owner = self._planner, self._lane.owner
         if not planner.placer.can_ever_fit(self._asks):
             return self._never_fits()
-        if hopeless := [gate for gate in owner.gates if not gate.could_admit(self._total)]:
+        if hopeless := [gate for gate in owner.gates if not gate.could_admit(self._charge)]:
             return self._over_max(hopeless[0])
         first = self._lane.parent.line[0][3]
         if self._lane.parent.strict and isinstance(first, Lane) and self._ask not in first.next_units():
@@ -75,27 +73,36 @@ class _Inquiry:
             gate = blocked.gates[0]
             why = f"waits because {gate.account.label} is at its limit of running applications"
             return self._say("over_limit", why, queue=gate.queue.path, limit=_limit_name(gate, "max_running_apps"))
-        if blocked.lending is not None:
-            queue, name, short = blocked.lending
-            why = (
-                f"is {self._kinds.describe([(name, short)])} short: what is idle in {queue.path}"
-                " is guaranteed to queues that do not lend it"
-            )
-            return self._say("over_limit", why, {name: short}, queue=queue.path, limit="lend")
+        if blocked.cause == "lending":
+            return self._not_lent()
+        if blocked.cause == "regrouping":
+            return self._say("preempting", "starts again whole, and waits for its revoked members to be released")
         if blocked.cause == "policy":
             return self._say("policy", f"is held back by a policy: {blocked.remark}")
         if blocked.cause == "locality":
             return self._say("locality", "fits, but is still waiting for a node or rack that it prefers")
         return self._no_node()
 
+    def _not_lent(self) -> Explanation:
+        lending = self._planner.placer.lending
+        overdraft = lending.objection_if(lending.used, self._ask.app, self._total)
+        if overdraft is None:
+            return self._no_node()  # It is a hold that makes the difference.
+        queue, name, short = overdraft
+        why = (
+            f"is {self._kinds.describe([(name, short)])} short: what is idle in {queue.path}"
+            " is guaranteed to queues that do not lend it"
+        )
+        return self._say("over_limit", why, {name: short}, queue=queue.path, limit="lend")
+
     def _over_max(self, gate: Gate) -> Explanation:
         assert gate.account.cap is not None
-        short = self._kinds.shortfall(gate.room_for(self._brief), self._total.stored)
+        short = self._kinds.shortfall(gate.room_for(self._brief), self._charge.stored)
         most = self._kinds.describe((name, amount) for name, amount in gate.account.cap.max if name in short)
         fields: dict[str, Any] = {"queue": gate.queue.path, "limit": _limit_name(gate, "max")}
-        if not gate.could_admit(self._total):
+        if not gate.could_admit(self._charge):
             why = f"needs {self._need()}, more than {gate.account.label} may ever use ({most})"
-        elif not self._kinds.shortfall(gate.room, self._total.stored):
+        elif not self._kinds.shortfall(gate.room, self._charge.stored):
             return self._say(
                 "held", f"waits because the room left to {gate.account.label} is kept for another ask", short, **fields
             )
@@ -128,17 +135,17 @@ class _Inquiry:
         part = self._hardest(lambda part: any(self._cause(part, slot) is None for slot in planner.nodes.slots.values()))
         shape = part.ask.terms.shape
         causes = Counter(cause for slot in planner.nodes.slots.values() if (cause := self._cause(part, slot)))
-        if causes["model_quota"]:
-            gate, lane, short = planner.placer.spent_models(owner, shape, self._brief)[0]
+        slots = list({slot: None for each in self._parts for slot in planner.nodes.eligible(each.selector)})
+        spent = [each for each in planner.placer.spent_models(owner, shape, self._brief) if causes["model_quota"]]
+        spots = None if spent else packing.pack(self._parts, slots, Slot.space, planner.ledger)
+        if spent := spent or self._models_overspent_by(spots or []):
+            gate, lane, short = spent[0]
             excess = self._kinds.describe([(lane, short)])
             why = f"is over the quota of {gate.account.label} by {excess}, and no other model has room"
             return self._say(
                 "over_limit", why, {lane: short}, causes, queue=gate.queue.path, limit=_limit_name(gate, "max")
             )
-
-        slots = list({slot: None for each in self._parts for slot in planner.nodes.eligible(each.selector)})
-        is_held = any(slot.firm or slot.soft for slot in slots)
-        if is_held and packing.pack(self._parts, slots, Slot.space, planner.ledger):
+        if spots and planner.ledger.holds:
             return self._say("held", "would fit, but that room is kept for an ask that waited first", {}, causes)
         usable = [
             slot for slot in slots if self._lane.gang or self._cause(part, slot) not in ("too_small", "max_per_node")
@@ -151,6 +158,15 @@ class _Inquiry:
         nearest = self._least_shortfall([slot.space().room() for slot in usable], shape)
         why = f"must wait: {self._need()} is free in all, but fragmented over nodes or devices"
         return self._say("fragmented", why, nearest, causes)
+
+    def _models_overspent_by(self, spots: list[Spot]) -> list[tuple[Gate, str, int]]:
+        kinds = self._kinds
+        charge = kinds.unpack(sum(kinds.shape_on(ask.terms.shape, slot.node.models).packed for ask, slot, _ in spots))
+        return [
+            (gate, lane, short)
+            for gate in self._lane.owner.gates
+            for lane, short in kinds.shortfall(gate.room_for(self._brief), charge.items()).items()
+        ]
 
     def _cause(self, part: Part, slot: Slot) -> str | None:
         """The first thing that rules this node out for one unit."""
@@ -172,7 +188,7 @@ class _Inquiry:
             return "model_quota"
         return None if slot.view(self._brief).fits(shape) else "held"
 
-    def _hardest(self, is_placeable: Any) -> Part:
+    def _hardest(self, is_placeable: Callable[[Part], bool]) -> Part:
         return next((part for part in self._parts if len(self._parts) > 1 and not is_placeable(part)), self._parts[0])
 
     def _least_shortfall(self, rooms: Sequence[int], shape: Shape) -> dict[str, int]:

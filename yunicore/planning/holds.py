@@ -2,20 +2,19 @@
 
 A *head* hold keeps nodes for the first blocked ask; there is at most one. The head's start is the time by which,
 going by declared durations, enough work has left those nodes. Another ask may use them only if it will be gone by
-then, or if it takes only what the head will not need. An ask without a duration is never "gone by then". Running
-work that has no duration, or has overrun it, may end at any moment, so it opens no window for backfill.
+then, or if it takes only what the head will not need. An ask without a duration is never "gone by then". See
+`outlook` for running work that has no duration, or has overrun it.
 
-A *limit* hold does the same for an ask that is blocked by a max, without backfill. A *preemption* hold keeps the
-room that victims are freeing, against everyone.
+A *limit* hold does the same for an ask that is blocked by a max, without backfill. Either gives way to an ask of
+higher priority. A *preemption* hold keeps the room that victims are freeing, against everyone.
 
 The rows say who holds which nodes. What that means for others is worked out again at the start of each pass.
 """
 
-from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
-from yunicore.ledger.rows import Account, AllocationRow, AskRow, HoldRow
+from yunicore.ledger.rows import Account, AskRow, HoldRow, NodeRow, QueueRow
 from yunicore.ledger.state import Ledger
 from yunicore.model import events
 from yunicore.model.bounds import to_ns
@@ -24,14 +23,16 @@ from yunicore.model.terms import ANY_NODE
 from yunicore.planning import packing
 from yunicore.planning.grants import add_placed, no_grants
 from yunicore.planning.limits import Gate
-from yunicore.planning.nodes import NodeIndex
-from yunicore.planning.order import Branch, Tree
+from yunicore.planning.nodes import Need, NodeIndex
+from yunicore.planning.order import Branch, Lane, Tree, best_rank
+from yunicore.planning.outlook import Outlook
 from yunicore.planning.packing import Spot
 from yunicore.planning.placer import Blocked, Head, Placer
 from yunicore.planning.slots import Slot
 from yunicore.planning.space import Space
 
-_NEVER = float("inf")
+# What others keep unlent makes the cluster smaller, so an ask that it blocks is held as one that lacks nodes.
+_LACK_OF_ROOM = ("nodes", "lending")
 
 
 def pending_members(ask: AskRow) -> list[AskRow]:
@@ -46,9 +47,9 @@ class Holds:
         self._placer = placer
         self._slots: set[Slot] = set()
         self._gates: set[Gate] = set()
-        # Gates on which a limit hold or the head has a claim.
-        self._contested: set[Gate] = set()
-        self._leaving: Counter[Account] | None = None
+        # For each gate, the limit and head holds that have a claim on it, with the priority of each.
+        self._contested: dict[Gate, dict[int, int]] = {}
+        self._outlook = Outlook(ledger, placer, self.after_revocations)
         # Holds that each ask has won by displacing others since the last outside change. A hold can turn out not
         # to stand; this count keeps a pass from placing and dropping it for ever.
         self.decided: Counter[tuple[AskRow, events.HoldKind]] = Counter()
@@ -59,8 +60,10 @@ class Holds:
                 self._nodes.project(slot, None, None)
         for gate in self._gates:
             gate.firm = gate.soft = 0
-        self._slots, self._gates, self._contested = set(), set(), set()
-        self._placer.head = self._leaving = None
+        self._slots, self._gates, self._contested = set(), set(), {}
+        self._placer.head = None
+        self._placer.lending.firm.clear()
+        self._placer.lending.soft.clear()
 
     @property
     def are_imposed(self) -> bool:
@@ -73,6 +76,11 @@ class Holds:
     def of(self, ask: AskRow) -> list[HoldRow]:
         serials = {member.serial for member in ask.gang_members()}
         return [hold for hold in self._ledger.holds.values() if hold.ask in serials]
+
+    def waiting_holders(self) -> list[tuple[QueueRow, Shape]]:
+        """The queue and the amount of each head and limit hold."""
+        holders = [self._holder(hold) for hold in self._ledger.holds.values() if hold.kind != "preemption"]
+        return [(asks[0].app.queue, self._total(asks)) for asks in holders if asks]
 
     # At the start of a pass
 
@@ -106,7 +114,7 @@ class Holds:
                 break
             if not self._impose(hold, asks, blocked):
                 proposals.append(events.HoldDropped(hold.serial))
-            elif hold.kind == "limit" and blocked.cause == "nodes" and (promotion := self._claim_nodes(asks)):
+            elif hold.kind == "limit" and blocked.cause != "max" and (promotion := self._claim_nodes(asks)):
                 proposals += [events.HoldDropped(hold.serial), *promotion]
         return [grants, *proposals] if grants.asks else proposals
 
@@ -127,6 +135,8 @@ class Holds:
         """Returns them with their spots, and the other holds that still have a holder."""
         firm, others = [], []
         claimed: Counter[AskRow] = Counter()
+        has_firm = any(hold.kind == "preemption" for hold in self._ledger.holds.values())
+        leaving = self.leaving() if has_firm else Counter()
         for hold in self._ledger.holds.values():
             asks = self._holder(hold)
             if asks and asks[0] in skip and hold.kind == "preemption":
@@ -137,7 +147,7 @@ class Holds:
                 asks
                 and hold.kind == "preemption"
                 and claimed[asks[0]] < asks[0].pending
-                and (spots := self._fit_preemption_claims(hold, asks)) is not None
+                and (spots := self._fit_preemption_claims(hold, asks, leaving)) is not None
             ):
                 claimed[asks[0]] += 1
                 self._claim(asks, spots, +1)
@@ -170,7 +180,7 @@ class Holds:
         return claims
 
     def _total(self, asks: Sequence[AskRow]) -> Shape:
-        return packing.total_shape(packing.parts_of(asks, self._ledger), self._ledger)
+        return self._placer.total(self._tree.owner(asks[0].app), packing.parts_of(asks, self._ledger))
 
     # Preemption holds
 
@@ -189,24 +199,28 @@ class Holds:
 
     def leaving(self) -> Counter[Account]:
         """The packed amount of each account's work that is revoked."""
-        if self._leaving is None:
-            self._leaving = Counter()
-            for id in self._ledger.revocations:
-                row = self._ledger.allocations[id]
-                for account in () if row.ask is None else row.ask.app.accounts:
-                    self._leaving[account] += row.shape.packed
-        return self._leaving
+        leaving: Counter[Account] = Counter()
+        for id in self._ledger.revocations:
+            row = self._ledger.allocations[id]
+            for account in () if row.ask is None else row.ask.app.accounts:
+                leaving[account] += row.shape.packed
+        return leaving
 
-    def _fit_preemption_claims(self, hold: HoldRow, asks: list[AskRow]) -> list[Spot] | None:
-        owner, total = self._tree.owner(asks[0].app), self._total(asks)
-        if self._placer.objection(owner, packing.parts_of(asks, self._ledger), True, ignore_max=True):
+    def _fit_preemption_claims(self, hold: HoldRow, asks: list[AskRow], leaving: Counter[Account]) -> list[Spot] | None:
+        app, total, lending = asks[0].app, self._total(asks), self._placer.lending
+        owner = self._tree.owner(app)
+        if self._placer.objection(owner, packing.parts_of(asks, self._ledger), True, ignore_room=True):
             return None
         for gate in owner.gates:
-            if (gate.room_for(True) + self.leaving()[gate.account] - total.packed) & total.guards != total.guards:
+            if (gate.room_for(True) + leaving[gate.account] - total.packed) & total.guards != total.guards:
                 return None
+        if lending and lending.objection_if(
+            lambda queue: queue.used + lending.firm[queue] - leaving[queue], app, total
+        ):
+            return None
         spots: list[Spot] = []
         for slot, claimants in self._claims_by_slot(hold).items():
-            here = _fit_all(claimants, slot, self.after_revocations(slot).copy())
+            here = packing.fit_all(claimants, slot, self.after_revocations(slot).copy())
             if here is None:
                 return None
             spots += here
@@ -218,106 +232,120 @@ class Holds:
             firm.take(ask.terms.shape, devices, sign)
             self._nodes.project(slot, firm, slot.soft)
             self._slots.add(slot)
+        packed = sign * sum([self._ledger.kinds.shape_on(a.terms.shape, s.node.models).packed for a, s, _ in spots])
         for gate in self._tree.owner(asks[0].app).gates:
-            gate.firm += sign * self._total(asks).packed
+            gate.firm += packed
             self._gates.add(gate)
+        self._placer.lending.charge(self._placer.lending.firm, asks[0].app, packed)
 
     # Head and limit holds
 
     def _impose(self, hold: HoldRow, asks: list[AskRow], blocked: Blocked) -> bool:
         """False if the hold has lost its point."""
-        owner, total = self._tree.owner(asks[0].app), self._total(asks)
-        if blocked.cause not in ("max", "nodes") or not self._could_ever_start(owner, asks, total):
+        if blocked.cause not in ("max", *_LACK_OF_ROOM) or not self._could_ever_start(asks):
             return False
-        if hold.kind == "head" and not self._impose_head(hold, asks):
-            return False
-        for gate in blocked.gates if hold.kind == "limit" and blocked.cause == "max" else owner.gates:
-            if hold.kind == "head":
-                gate.soft += total.packed
-            else:
-                gate.firm += total.packed
-            self._gates.add(gate)
-            self._contested.add(gate)
+        if hold.kind == "head":
+            return self._impose_head(hold, asks)
+        self._keep_under(blocked.gates or self._tree.owner(asks[0].app).gates, hold, asks, self._total(asks).packed)
         return True
 
-    def _could_ever_start(self, owner: Branch, asks: list[AskRow], total: Shape) -> bool:
-        return all(gate.could_admit(total) for gate in owner.gates) and self._placer.can_ever_fit(asks)
+    def _keep_under(self, gates: Iterable[Gate], hold: HoldRow, asks: list[AskRow], packed: int) -> None:
+        for gate in gates:
+            if hold.kind == "head":
+                gate.soft += packed
+            else:
+                gate.firm += packed
+            self._gates.add(gate)
+            self._contested.setdefault(gate, {})[hold.serial] = _priority(asks)
+
+    def _could_ever_start(self, asks: list[AskRow]) -> bool:
+        app, total, lending = asks[0].app, self._total(asks), self._placer.lending
+        return (
+            all(gate.could_admit(total) for gate in self._tree.owner(app).gates)
+            and not (lending and lending.objection_if(lambda queue: 0, app, total))
+            and self._placer.can_ever_fit(asks)
+        )
 
     def _impose_head(self, hold: HoldRow, asks: list[AskRow]) -> bool:
-        owner, start_ns = self._tree.owner(asks[0].app), self._placer.now_ns
-        outlook = []
-        for slot, claimants in self._claims_by_slot(hold).items():
-            for ask in claimants:
-                spent = self._placer.spent_models(owner, ask.terms.shape, True)
-                if any(lane in slot.node.models.values() for _, lane, _ in spent):
-                    return False
-            space = self.after_revocations(slot).copy()
-            departures = self._departures([slot])
-            gone = 0
-            while not _would_fit_all(claimants, slot, space):
-                if gone == len(departures):
-                    return False
-                end_ns, row = departures[gone]
-                space.give(row.shape, row.devices)
-                gone += 1
-                if end_ns != _NEVER:
-                    start_ns = max(start_ns, int(end_ns))
-            outlook.append((slot, claimants, space, departures[gone:]))
-        for slot, claimants, space, later in outlook:
-            for end_ns, row in later:
-                if end_ns > start_ns:
-                    break
-                space.give(row.shape, row.devices)
-            _fit_all(claimants, slot, space)
+        owner, claims = self._tree.owner(asks[0].app), self._claims_by_slot(hold)
+        charge = self._charge_within_models(owner, [(ask, slot.node) for slot in claims for ask in claims[slot]])
+        if charge is None or (forecast := self._outlook.forecast(claims)) is None:
+            return False
+        start_ns, spare = forecast
+        for slot, space in spare.items():
             self._nodes.project(slot, slot.firm, space)
             self._slots.add(slot)
+        self._keep_under(owner.gates, hold, asks, charge)
+        self._placer.lending.charge(self._placer.lending.soft, asks[0].app, charge)
         self._placer.head = Head(start_ns, _priority(asks))
         return True
 
-    def _departures(self, slots: Sequence[Slot]) -> list[tuple[float, AllocationRow]]:
-        """Work that is not revoked, in the order in which it is expected to end; what has no duration is last."""
-        allocations, revocations, duration_ns = (
-            self._ledger.allocations,
-            self._ledger.revocations,
-            self._placer.duration_ns,
-        )
-        departures = []
-        for slot in slots:
-            for id in self._ledger.ids_on(slot.node):
-                if id not in revocations:
-                    row = allocations[id]
-                    expected_ns = None if row.ask is None else duration_ns(row.ask)
-                    departures.append((_NEVER if expected_ns is None else row.granted_ns + expected_ns, row))
-        departures.sort(key=lambda departure: (departure[0], departure[1].granted_ns))
-        return departures
+    def _charge_within_models(self, owner: Branch, units: list[tuple[AskRow, NodeRow]]) -> int | None:
+        """What these units would be charged on these nodes, packed. None if the quota for a model forbids it."""
+        kinds = self._ledger.kinds
+        packed = sum([kinds.shape_on(ask.terms.shape, node.models).packed for ask, node in units])
+        for gate in owner.gates:
+            if gate.models and kinds.shortfall(gate.room_for(True), kinds.unpack(packed).items()).keys() & gate.models:
+                return None
+        return packed
 
     # During a pass
 
-    def rank_to_beat(self) -> float:
-        """A blocked lane may earn a hold only if its rank is below this."""
-        return _NEVER if self._placer.head is None or self._tree.gates else -self._placer.head.priority
+    def first_worth_trying(self, branch: Branch) -> int:
+        """The position in line, from the cursor on, past what is known to earn neither a grant nor a hold."""
+        line, cursor, head = branch.line, branch.cursor, self._placer.head
+        priority = -best_rank(line)
+        unfit = self._nodes.unfit if head is not None and priority <= head.priority else ()
+        gate = None if branch.gate is None or self._may_claim([branch.gate], priority) else branch.gate
+        if all(need in unfit or (gate and not gate.admits(need.shape, True)) for need in branch.needs):
+            return len(line)
+        while unfit and not branch.strict and cursor < len(line):
+            if not isinstance(child := line[cursor][3], Lane) or child.need not in unfit:
+                break
+            cursor += 1
+        return cursor
+
+    def is_unfit(self, need: Need) -> bool:
+        """Whether no node has room for it, even as backfill."""
+        return self._nodes.find(self._nodes.need(need.shape, need.selector, True)) is None
 
     def wants_hold(self, asks: list[AskRow], blocked: Blocked) -> bool:
         """Whether `propose` is worth its cost, which includes booking the grants made so far."""
         backfill, placer = self._ledger.config.backfill, self._placer
         if backfill is None:
             return False
-        if blocked.cause == "nodes":
-            if placer.head is not None and _priority(asks) <= placer.head.priority:
+        may_be_head = placer.head is None or _priority(asks) > placer.head.priority
+        if blocked.cause in _LACK_OF_ROOM:
+            if not may_be_head:
                 return False
-        elif blocked.cause != "max" or any(gate in self._contested or gate.firm for gate in blocked.gates):
+        elif blocked.cause != "max" or not self._may_claim(blocked.gates, _priority(asks)):
             return False
+        elif not may_be_head and any(map(self.is_unfit, self._tree.lane_of(asks[0]).needs)):
+            return False  # Its quota would lie idle while it waits behind the head for nodes.
         due_ns = asks[0].submitted_ns + to_ns(backfill.after_s)
         if due_ns > placer.now_ns:
             placer.wake_at(due_ns)
             return False
-        owner = self._tree.owner(asks[0].app)
-        return not self.of(asks[0]) and self._could_ever_start(owner, asks, self._total(asks))
+        return not self.of(asks[0]) and self._could_ever_start(asks)
+
+    def _may_claim(self, gates: Sequence[Gate], priority: int) -> bool:
+        for gate in gates:
+            rivals = self._contested.get(gate)
+            if max(rivals.values()) >= priority if rivals else gate.firm:
+                return False
+        return True
 
     def propose(self, asks: list[AskRow], blocked: Blocked) -> list[events.LedgerEvent]:
-        if blocked.cause == "max":
-            return [events.HoldPlaced(asks[0].serial, "limit", [])]
-        return self._claim_nodes(asks)
+        if blocked.cause != "max":
+            return self._claim_nodes(asks)
+        rivals = sorted({serial for gate in blocked.gates for serial in self._contested.get(gate, ())})
+        if rivals and not self._may_displace(asks[0], "limit"):
+            return []
+        return [*map(events.HoldDropped, rivals), events.HoldPlaced(asks[0].serial, "limit", [])]
+
+    def _may_displace(self, ask: AskRow, kind: events.HoldKind) -> bool:
+        self.decided[ask, kind] += 1
+        return self.decided[ask, kind] == 1
 
     def impose_newest(self, asks: list[AskRow], blocked: Blocked) -> bool:
         return self._impose(self._ledger.holds[self._ledger.next_hold - 1], asks, blocked)
@@ -327,20 +355,13 @@ class Holds:
         rivals = [hold for hold in self._ledger.holds.values() if hold.kind == "head"]
         if any(_priority(self._holder(rival) or asks) >= _priority(asks) for rival in rivals):
             return []
-        if rivals:
-            if self.decided[asks[0], "head"]:
-                return []
-            self.decided[asks[0], "head"] += 1
+        if rivals and not self._may_displace(asks[0], "head"):
+            return []
         owner = self._tree.owner(asks[0].app)
         parts = [self._placer.within_model_limits(owner, part, True) for part in packing.parts_of(asks, self._ledger)]
         eligible = self._nodes.eligible(parts[0].selector if len(parts) == 1 else ANY_NODE)
-        slots = sorted(eligible, key=lambda slot: slot.node.serial)
-        departures = self._departures(slots)
-        if len(parts) == 1 and parts[0].units == 1 and asks[0].terms.spec.gang is None:
-            spots = self._first_node_to_fit(asks[0], slots, departures)
-        else:
-            spots = self._first_nodes_to_fit(parts, slots, departures)
-        if spots is None:
+        spots = self._outlook.first_to_fit(parts, sorted(eligible, key=lambda slot: slot.node.serial))
+        if spots is None or self._charge_within_models(owner, [(ask, slot.node) for ask, slot, _ in spots]) is None:
             return []
         claims = [(spot.ask.serial, spot.slot.node.serial) for spot in spots]
         return [
@@ -348,52 +369,6 @@ class Holds:
             events.HoldPlaced(asks[0].serial, "head", claims),
         ]
 
-    def _first_node_to_fit(
-        self, ask: AskRow, slots: list[Slot], departures: list[tuple[float, AllocationRow]]
-    ) -> list[Spot] | None:
-        shape, per_node = ask.terms.shape, ask.terms.spec.max_per_node
-        placed = packing.placed_by_node(ask, self._ledger)
-        spaces = {
-            slot.node: (slot, self.after_revocations(slot).copy())
-            for slot in slots
-            if per_node is None or placed[slot.node] < per_node
-        }
-
-        def as_they_empty() -> Iterator[tuple[Slot, Space]]:
-            yield from spaces.values()
-            for _, row in departures:
-                if row.node in spaces:
-                    spaces[row.node][1].give(row.shape, row.devices)
-                    yield spaces[row.node]
-
-        return next(([Spot(ask, slot, {})] for slot, space in as_they_empty() if space.fits(shape)), None)
-
-    def _first_nodes_to_fit(
-        self, parts: list[packing.Part], slots: list[Slot], departures: list[tuple[float, AllocationRow]]
-    ) -> list[Spot] | None:
-        def after(gone: int) -> list[Spot] | None:
-            spaces = {slot.node: self.after_revocations(slot).copy() for slot in slots}
-            for _, row in departures[:gone]:
-                spaces[row.node].give(row.shape, row.devices)
-            return packing.pack(parts, slots, lambda slot: spaces[slot.node], self._ledger)
-
-        return after(bisect_left(range(len(departures)), True, key=lambda gone: after(gone) is not None))
-
 
 def _priority(asks: Sequence[AskRow]) -> int:
     return max([ask.terms.spec.priority for ask in asks])
-
-
-def _fit_all(asks: list[AskRow], slot: Slot, space: Space) -> list[Spot] | None:
-    """Take one unit of each ask from `space`."""
-    spots = []
-    for ask in asks:
-        if not space.fits(ask.terms.shape):
-            return None
-        spots.append(Spot(ask, slot, space.pick(ask.terms.shape)))
-        space.take(ask.terms.shape, spots[-1].devices)
-    return spots
-
-
-def _would_fit_all(asks: list[AskRow], slot: Slot, space: Space) -> bool:
-    return space.fits(asks[0].terms.shape) and (len(asks) == 1 or _fit_all(asks, slot, space.copy()) is not None)

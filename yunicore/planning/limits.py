@@ -1,6 +1,9 @@
 """The limits above a node: caps on queues, users and groups, and what queues do not lend."""
 
+from collections import Counter
+from collections.abc import Callable, Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 from yunicore.ledger.rows import Account, AppRow, QueueRow, TenantAccount
 from yunicore.ledger.state import Ledger
@@ -52,6 +55,18 @@ class Gate:
         return f"{self.account.kind} {self.account.name}" if isinstance(self.account, TenantAccount) else None
 
 
+class Overdraft(NamedTuple):
+    """A grant would commit `excess` more of the kind `name` than `queue` has."""
+
+    queue: QueueRow
+    name: str
+    excess: int
+
+
+# The packed use of a queue, now or in some imagined future.
+Usage = Callable[[QueueRow], int]
+
+
 class Lending:
     """Keeps the unlent part of a guarantee free while its owner is not using it.
 
@@ -62,7 +77,10 @@ class Lending:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         # Grants of this pass that the ledger has not seen yet.
-        self.unbooked: dict[QueueRow, int] = {}
+        self.unbooked: Counter[QueueRow] = Counter()
+        # Kept by holds, as in a `Gate`.
+        self.firm: Counter[QueueRow] = Counter()
+        self.soft: Counter[QueueRow] = Counter()
         # For each queue with a lender in or below it: its children of which that is also true.
         self._leads: dict[QueueRow, set[QueueRow]] = {}
         self._names: set[str] = set()
@@ -77,37 +95,48 @@ class Lending:
     def __bool__(self) -> bool:
         return bool(self._names)
 
-    def charge(self, app: AppRow, packed: int) -> None:
-        for queue in app.queue.lineage():
-            self.unbooked[queue] = self.unbooked.get(queue, 0) + packed
+    def charge(self, book: Counter[QueueRow], app: AppRow, packed: int) -> None:
+        """`book` is `unbooked`, `firm` or `soft`."""
+        for queue in app.queue.lineage() if self else ():
+            book[queue] += packed
 
-    def objection(self, app: AppRow, shape: Shape) -> tuple[QueueRow, str, int] | None:
-        """The queue whose room the grant would exceed, the kind, and by how much."""
-        lineage = app.queue.lineage()
+    def used(self, queue: QueueRow) -> int:
+        return queue.used + self.unbooked[queue]
+
+    def objection(self, app: AppRow, shape: Shape, brief: bool) -> Overdraft | None:
+        def claimed(queue: QueueRow) -> int:
+            return self.used(queue) + self.firm[queue] + (0 if brief else self.soft[queue])
+
+        return self.objection_if(self.used, app, shape, claimed)
+
+    def objection_if(self, used: Usage, app: AppRow, shape: Shape, claimed: Usage | None = None) -> Overdraft | None:
+        return next(self.overdrafts(used, app, shape, claimed), None)
+
+    def overdrafts(self, used: Usage, app: AppRow, shape: Shape, claimed: Usage | None = None) -> Iterator[Overdraft]:
+        """`claimed` is `used` with what holds keep."""
+        lineage, claimed = app.queue.lineage(), claimed or used
         for name, amount in shape.stored:
             for queue in lineage if name in self._names else ():
                 bound = self._bound(queue, name)
-                if bound is None or queue not in self._leads:
-                    continue
-                after = self._committed(queue, name, lineage, amount)
-                plain_use = self._used(queue, name) + amount
                 # Where plain use is too much as well, it is not lending that stands in the way.
-                if plain_use <= bound < after and after > self._committed(queue, name, lineage, 0):
-                    return queue, name, after - bound
-        return None
+                if bound is None or queue not in self._leads or self._lane(used(queue), name) + amount > bound:
+                    continue
+                after = self._committed(claimed, queue, name, lineage, amount)
+                is_any_idle = after > self._lane(claimed(queue), name) + amount
+                if is_any_idle and after > max(bound, self._committed(claimed, queue, name, lineage, 0)):
+                    yield Overdraft(queue, name, after - bound)
 
     def _bound(self, queue: QueueRow, name: str) -> int | None:
         if queue.parent is None:
-            shift = self._ledger.kinds.shifts[name]
-            return (self._ledger.capacity >> shift & LANE_MASK) - (self._ledger.foreign_used >> shift & LANE_MASK)
+            return self._lane(self._ledger.capacity, name) - self._lane(self._ledger.foreign_used, name)
         return None if queue.cap is None else dict(queue.cap.max).get(name)
 
-    def _used(self, queue: QueueRow, name: str) -> int:
-        return (queue.used + self.unbooked.get(queue, 0)) >> self._ledger.kinds.shifts[name] & LANE_MASK
+    def _lane(self, packed: int, name: str) -> int:
+        return packed >> self._ledger.kinds.shifts[name] & LANE_MASK
 
-    def _committed(self, queue: QueueRow, name: str, lineage: list[QueueRow], extra: int) -> int:
+    def _committed(self, usage: Usage, queue: QueueRow, name: str, lineage: list[QueueRow], extra: int) -> int:
         def used(of: QueueRow) -> int:
-            return self._used(of, name) + (extra if of in lineage else 0)
+            return self._lane(usage(of), name) + (extra if of in lineage else 0)
 
-        idle_below = sum(self._committed(child, name, lineage, extra) - used(child) for child in self._leads[queue])
+        idle_below = sum(self._committed(usage, each, name, lineage, extra) - used(each) for each in self._leads[queue])
         return max(queue.kept.get(name, 0), used(queue) + idle_below)

@@ -13,13 +13,13 @@ first in line is served first:
 import logging
 import math
 from bisect import bisect_left
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from operator import attrgetter
 
 from yunicore.ledger.changes import Changes
 from yunicore.ledger.rows import Account, AppRow, AskRow, QueueRow
 from yunicore.ledger.state import Ledger
-from yunicore.model.policies import Contender, OrderPolicy
+from yunicore.model.policies import Contender, OrderPolicy, Policies
 from yunicore.model.resources import GUARD
 from yunicore.planning.limits import Gate
 from yunicore.planning.nodes import Need, NodeIndex
@@ -114,10 +114,12 @@ class Lane:
 
 
 class Tree:
-    def __init__(self, ledger: Ledger, nodes: NodeIndex, policy: OrderPolicy | None, now_ns: int) -> None:
+    def __init__(self, ledger: Ledger, nodes: NodeIndex, policies: Policies, now_ns: int) -> None:
         self._ledger = ledger
         self._nodes = nodes
-        self.policy = policy
+        self.policy = policies.order
+        # These policies see each ask's key and data, so to them no two asks are interchangeable.
+        self._keeps_asks_apart = any([policies.node, policies.limit, policies.victims, policies.duration])
         self._now_ns = now_ns
         self._history_due_ns = 0
         self.scale: Scale = ()
@@ -316,7 +318,7 @@ class Tree:
         key: Hashable = ask.terms
         if spec.gang is not None:
             key = ask.gang_name
-        elif spec.max_per_node is not None:
+        elif spec.max_per_node is not None or self._keeps_asks_apart:
             key = ask.serial
         lane = owner.lanes.get(key)
         if lane is None:
@@ -326,7 +328,7 @@ class Tree:
 
     def _add_run(self, rows: list[AskRow]) -> None:
         spec = rows[0].terms.spec
-        if spec.gang is not None or spec.max_per_node is not None:
+        if spec.gang is not None or spec.max_per_node is not None or self._keeps_asks_apart:
             self._follow_asks(rows)
         else:
             lane = self._lane(rows[0])
@@ -398,15 +400,6 @@ class Tree:
             branch = branch.parent
 
     # Reading
-
-    def lanes_in_order(self, branch: Branch | None = None) -> Iterator[Lane]:
-        """Every lane that a pass would try if nothing were granted, in that order."""
-        branch = branch or self.root
-        for *_, child in branch.line[:1] if branch.strict else branch.line:
-            if isinstance(child, Lane):
-                yield child
-            else:
-                yield from self.lanes_in_order(child)
 
     def lane_of(self, ask: AskRow) -> Lane:
         """The lane of an ask that is in line."""

@@ -72,6 +72,17 @@ def placed_by_node(ask: AskRow, ledger: Ledger) -> Counter[NodeRow]:
     return Counter() if ask.terms.spec.max_per_node is None else Counter(row.node for row in ledger.rows_of(ask))
 
 
+def fit_all(asks: Sequence[AskRow], slot: Slot, space: Space) -> list[Spot] | None:
+    """Take one unit of each ask from `space`."""
+    spots = []
+    for ask in asks:
+        if not space.fits(ask.terms.shape):
+            return None
+        spots.append(Spot(ask, slot, space.pick(ask.terms.shape)))
+        space.take(ask.terms.shape, spots[-1].devices)
+    return spots
+
+
 def pack(
     parts: list[Part], slots: Sequence[Slot], space_of: Callable[[Slot], Space], ledger: Ledger, *, alone: bool = False
 ) -> list[Spot] | None:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from yunicore.ledger import pictures
-from yunicore.ledger.rows import AskRow, NodeRow, QueueRow
+from yunicore.ledger.rows import AskRow, NodeRow
 from yunicore.ledger.state import Ledger
 from yunicore.model.bounds import check_seconds
 from yunicore.model.events import DeviceNames
@@ -17,7 +17,7 @@ from yunicore.model.requests import RACK_LABEL
 from yunicore.model.resources import MODEL_SEPARATOR, WHOLE_DEVICE, Shape
 from yunicore.model.terms import ANY_NODE, Selector
 from yunicore.planning import packing
-from yunicore.planning.limits import Gate, Lending
+from yunicore.planning.limits import Gate, Lending, Overdraft
 from yunicore.planning.node_table import Columns
 from yunicore.planning.nodes import Need, NodeIndex
 from yunicore.planning.order import Branch
@@ -25,13 +25,15 @@ from yunicore.planning.packing import Part, Spot
 from yunicore.planning.slots import Slot
 from yunicore.planning.space import Space
 
+_CACHED_ANSWERS_MAX = 10_000
+
 _log = logging.getLogger("yunicore")
 
 
 class Blocked(NamedTuple):
-    cause: Literal["max", "running_apps", "lending", "policy", "locality", "nodes"]
+    cause: Literal["max", "running_apps", "lending", "regrouping", "policy", "locality", "nodes"]
     gates: Sequence[Gate] = ()
-    lending: tuple[QueueRow, str, int] | None = None
+    lending: Overdraft | None = None
     remark: str = ""
 
 
@@ -71,7 +73,8 @@ class Placer:
         self._private_needs: dict[tuple[AskRow, Selector, bool], Need] = {}
         self._placed: dict[AskRow, Counter[NodeRow]] = {}
         self._can_fit: dict[tuple[object, ...], bool] = {}
-        self._can_fit_version = -1
+        self._sole_models: dict[tuple[str, Selector], str | None] = {}
+        self._shape_version = -1
 
     def start_pass(self, now_ns: int) -> None:
         self.now_ns, self.wake_ns = now_ns, None
@@ -131,17 +134,21 @@ class Placer:
             _log.exception("the duration policy failed for ask %r of %r", ask.key, ask.app.id)
             return None
 
-    def objection(self, owner: Branch, parts: list[Part], brief: bool, *, ignore_max: bool = False) -> Blocked | None:
-        """What forbids this grant on any node."""
+    def objection(self, owner: Branch, parts: list[Part], brief: bool, *, ignore_room: bool = False) -> Blocked | None:
+        """What forbids this grant on any node. With `ignore_room`, only what no amount of room would mend."""
+        first = parts[0].ask
+        if self._ledger.revocations and first.terms.spec.gang is not None and self._has_revoked_members(first):
+            return Blocked("regrouping")
         if not owner.gates and self.is_optional:
             return None
-        total = packing.total_shape(parts, self._ledger)
         if not owner.running and (full := [g for g in owner.gates if g.apps_left is not None and g.apps_left <= 0]):
             return Blocked("running_apps", full)
-        if not ignore_max and (full := [gate for gate in owner.gates if not gate.admits(total, brief)]):
-            return Blocked("max", full)
-        if self.lending and (lending := self.lending.objection(parts[0].ask.app, total)):
-            return Blocked("lending", lending=lending)
+        if not ignore_room:
+            total = self.total(owner, parts)
+            if full := [gate for gate in owner.gates if not gate.admits(total, brief)]:
+                return Blocked("max", full)
+            if self.lending and (lending := self.lending.objection(first.app, total, brief)):
+                return Blocked("lending", lending=lending)
         if self._policies.limit is not None:
             for ask, *_ in parts:
                 try:
@@ -153,6 +160,35 @@ class Placer:
                     return Blocked("policy", remark=str(remark))
         return None
 
+    def _has_revoked_members(self, ask: AskRow) -> bool:
+        """If so, its requeued members must wait for the others: granted now, they would be half a gang."""
+        revoked = self._ledger.revocations.keys()
+        return any(not revoked.isdisjoint(member.live_ids()) for member in ask.gang_members())
+
+    def total(self, owner: Branch, parts: list[Part]) -> Shape:
+        """What the grant is charged wherever it goes. That includes a device model, if only one is open to it."""
+        total = packing.total_shape(parts, self._ledger)
+        if not total.devices or not any(gate.models for gate in owner.gates):
+            return total
+        amounts = Counter(dict(total.stored))
+        for ask, units, selector in parts:
+            for kind, amount in ask.terms.shape.devices:
+                if lane := self._sole_model(kind, selector):
+                    amounts[lane] += amount * units
+        return self._ledger.kinds.shape(tuple(sorted(amounts.items())))
+
+    def _sole_model(self, kind: str, selector: Selector) -> str | None:
+        self._forget_outdated_answers()
+        if (kind, selector) not in self._sole_models:
+            lanes = {slot.node.models.get(kind) for slot in self._nodes.eligible(selector) if kind in slot.node.devices}
+            self._sole_models[kind, selector] = lanes.pop() if len(lanes) == 1 else None
+        return self._sole_models[kind, selector]
+
+    def _forget_outdated_answers(self) -> None:
+        is_full = len(self._can_fit) + len(self._sole_models) > _CACHED_ANSWERS_MAX
+        if is_full or self._shape_version != self._nodes.shape_version:
+            self._can_fit, self._sole_models, self._shape_version = {}, {}, self._nodes.shape_version
+
     def spent_models(self, owner: Branch, shape: Shape, brief: bool) -> list[tuple[Gate, str, int]]:
         """The model lanes under which this unit has no room, each with its gate and the shortfall."""
         spent = []
@@ -163,18 +199,19 @@ class Placer:
                     spent.append((gate, lane, short))
         return spent
 
-    def within_model_limits(self, owner: Branch, part: Part, brief: bool) -> Part:
+    def within_model_limits(self, owner: Branch, part: Part, brief: bool, *, keep_sole: bool = False) -> Part:
+        """The part, kept off models whose quota is spent. With `keep_sole`, not off the only one open to it."""
         selector = part.selector
         for _, lane, _ in self.spent_models(owner, part.ask.terms.shape, brief):
             kind, _, model = lane.partition(MODEL_SEPARATOR)
-            selector = selector.without_label(f"{kind}.model", (model,))
+            if not (keep_sole and self._sole_model(kind, part.selector)):
+                selector = selector.without_label(f"{kind}.model", (model,))
         return part if selector is part.selector else part._replace(selector=selector)
 
     def can_ever_fit(self, asks: Sequence[AskRow]) -> bool:
         """Whether the registered nodes could hold this grant if they were empty."""
         ledger, first = self._ledger, asks[0].terms
-        if self._can_fit_version != self._nodes.shape_version or len(self._can_fit) > 10_000:
-            self._can_fit, self._can_fit_version = {}, self._nodes.shape_version
+        self._forget_outdated_answers()
         key = (first,) if first.spec.gang is None else tuple((ask.terms, ask.pending) for ask in asks)
         if key not in self._can_fit:
             if first.spec.gang is None:
@@ -202,6 +239,13 @@ class Placer:
             if self._nodes.find(self._need(ask, selector, brief)) is not None:
                 return Blocked("locality")
         return NO_NODE
+
+    def preference_ends_ns(self, ask: AskRow) -> int:
+        """From when the ask takes any node."""
+        preference = ask.terms.spec.preference
+        if preference is None:
+            return ask.submitted_ns
+        return ask.submitted_ns + preference.wait_ns * (bool(preference.nodes) + bool(preference.racks))
 
     def _preferred(self, ask: AskRow, selector: Selector) -> tuple[list[Selector], int | None]:
         """The selectors to try in turn, and when the next one will be added."""
@@ -270,7 +314,7 @@ class Placer:
         for gate in owner.gates:
             gate.room -= packed
         if self.lending:
-            self.lending.charge(ask.app, packed)
+            self.lending.charge(self.lending.unbooked, ask.app, packed)
         if ask.terms.spec.max_per_node is not None:
             self.placed_by_node(ask)[slot.node] += 1 if packed > 0 else -1
 

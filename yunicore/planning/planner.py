@@ -4,7 +4,8 @@ That plain loop is the meaning; `tests/oracle/` spells it out. What is here give
 A pass lasts until nothing more fits, or until the ledger changes by any other hand. It may be cut into many calls.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -19,7 +20,7 @@ from yunicore.planning.fragmentation import LeastFragmentation
 from yunicore.planning.grants import add_placed, no_grants
 from yunicore.planning.holds import Holds
 from yunicore.planning.nodes import NodeIndex
-from yunicore.planning.order import Branch, Lane, Tree, best_rank, is_hopeless
+from yunicore.planning.order import Branch, Lane, Tree, is_hopeless
 from yunicore.planning.placer import NO_NODE, Blocked, Placer
 from yunicore.planning.preemption import Preemptor
 from yunicore.planning.script import Performer
@@ -91,6 +92,19 @@ class Planner:
         self._follow(now_ns)
         self.nodes.catch_up()
 
+    @contextmanager
+    def reading(self, now_ns: int, *, moves_line: bool = False) -> Iterator[None]:
+        """Around trials that are undone. A pass that has ended stays so, and keeps its time to wake."""
+        wake_ns = self.placer.wake_ns
+        try:
+            yield
+        finally:
+            if self._settled:
+                self.placer.start_pass(now_ns)
+                self.placer.wake_ns = wake_ns
+            elif moves_line or self.ledger.holds:  # The holds are no longer imposed as the pass needs them.
+                self.restart(now_ns)
+
     def _follow(self, now_ns: int) -> None:
         if self.ledger.changes or self._is_due(now_ns):
             self.restart(now_ns)
@@ -132,7 +146,7 @@ class Planner:
         if self._learns:
             policies = replace(policies, node=self._fragmentation)
         self.nodes = NodeIndex(ledger)
-        self.tree = Tree(ledger, self.nodes, policies.order, now_ns)
+        self.tree = Tree(ledger, self.nodes, self.policies, now_ns)
         self.placer = Placer(ledger, self.nodes, policies)
         self.holds = Holds(ledger, self.nodes, self.tree, self.placer)
         self._preemptor = Preemptor(ledger, self.nodes, self.tree, self.placer, self.holds, policies.victims)
@@ -282,7 +296,9 @@ class Planner:
             if branch.strict and cursor:
                 cursor = end
             # What cannot fit is passed over wholesale, unless it might earn a hold.
-            elif cursor < end and (not backfills or best_rank(line) >= self.holds.rank_to_beat()):
+            elif cursor < end and backfills:
+                branch.cursor = cursor = self.holds.first_worth_trying(branch)
+            elif cursor < end:
                 if (unfit or branch.gate) and is_hopeless(branch, unfit):
                     cursor = end
                 elif unfit and not branch.strict:
@@ -331,7 +347,7 @@ class Planner:
         self.nodes.catch_up()
         outcome = self.placer.attempt(lane.owner, lane.next_units())
         if isinstance(outcome, Blocked):
-            if outcome is NO_NODE and lane.plain and self.placer.head is None:
+            if outcome is NO_NODE and lane.plain and (self.placer.head is None or self.holds.is_unfit(lane.need)):
                 self.nodes.unfit.add(lane.need)
             return outcome
         self.placer.note_granted(lane.owner)

@@ -6,6 +6,7 @@ guarantee, so a victim never becomes entitled to strike back.
 """
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -51,26 +52,24 @@ class Preemptor:
         """Revocations, each followed by the hold that keeps its room. Call with the holds imposed."""
         ledger, now_ns = self._ledger, self._placer.now_ns
         self._retry_ns = {lane: due_ns for lane, due_ns in self._retry_ns.items() if due_ns > now_ns}
-        lowest_priority = ledger.lowest_priority()
-        future: Future | None = None
+        # Only an ask of a priority above this can find a victim by priority.
+        lowest_priority = ledger.lowest_priority() if settings.by_priority else math.inf
+        future = Future(ledger, self._nodes, self._holds, self._placer.lending)
         victims: list[Victim] = []
         held = self._holds.held_units()
         proposals: list[events.LedgerEvent] = []
         decisions = 0
-        for lane in self._tree.lanes_in_order():
-            outranks = settings.by_priority and -lane.rank > lowest_priority
-            if not outranks and not any(queue.guarantee for queue in lane.asks[lane.head].app.queue.lineage()):
-                continue
+        for lane in self._hopeful_lanes(self._tree.root, future, lowest_priority):
             if lane in self._retry_ns:
                 self._placer.wake_at(self._retry_ns[lane])
                 continue
             for asks in self._unheld_units(lane, held, settings):
                 if self._holds.decided[asks[0], "preemption"] >= asks[0].pending + asks[0].live:
                     break
-                future = future or Future(ledger, self._nodes, self._holds)
                 parts = packing.parts_of(asks, ledger)
-                total = packing.total_shape(parts, ledger)
-                if not outranks and not any(future.is_entitled(q, total) for q in asks[0].app.queue.lineage()):
+                total = self._placer.total(lane.owner, parts)
+                is_entitled = any(future.is_entitled(queue, total) for queue in asks[0].app.queue.lineage()[:-1])
+                if not is_entitled and -lane.rank <= lowest_priority:
                     break
                 victims = victims or self._revocable(settings)
                 trial = self._search(lane.owner, parts, total, victims, future, settings)
@@ -87,10 +86,29 @@ class Preemptor:
                     return proposals
         return proposals
 
+    def _hopeful_lanes(
+        self, branch: Branch, future: Future, lowest_priority: float, is_short: bool = False
+    ) -> Iterator[Lane]:
+        """In the order of the line. `is_short` says that a queue above may be owed some of its guarantee."""
+        queue, may_be_short_below = branch.account, False
+        if isinstance(queue, QueueRow) and queue.guarantee:
+            may_be_short_below = bool(queue.children)
+            if queue.parent is not None:
+                is_short = is_short or any(future.is_entitled(queue, need.shape) for need in branch.needs)
+        for rank, _, _, child in branch.line[:1] if branch.strict else branch.line:
+            if not (is_short or may_be_short_below) and -rank <= lowest_priority:
+                return
+            if isinstance(child, Lane):
+                yield child
+            else:
+                yield from self._hopeful_lanes(child, future, lowest_priority, is_short)
+
     def _unheld_units(self, lane: Lane, held: Counter[int], settings: Preemption) -> Iterator[list[AskRow]]:
         for position in range(lane.head, lane.head + 1 if lane.gang or lane.parent.strict else len(lane.asks)):
             ask = lane.asks[position]
-            due_ns = ask.submitted_ns + to_ns(settings.after_s)
+            # An ask that still waits for a node that it prefers would not take the room that was freed.
+            choosy_until_ns = max(map(self._placer.preference_ends_ns, lane.asks if lane.gang else [ask]))
+            due_ns = max(ask.submitted_ns + to_ns(settings.after_s), choosy_until_ns)
             if due_ns > self._placer.now_ns:
                 self._placer.wake_at(due_ns)
                 return
@@ -144,15 +162,12 @@ class Preemptor:
     ) -> list[Victim]:
         asker = parts[0].ask
         priority = max(part.ask.terms.spec.priority for part in parts)
-        lineage = asker.app.queue.lineage()
         entitled: dict[QueueRow, bool] = {}
         candidates = []
         for victim in victims:
             queue = victim.app.queue
             if queue not in entitled:
-                theirs = queue.lineage()
-                own_side = [each for each in lineage if each not in theirs]
-                entitled[queue] = bool(own_side) and future.is_entitled(own_side[-1], total)
+                entitled[queue] = future.is_entitled_against(asker.app.queue, total, queue)
             if victim not in future.taken and (
                 entitled[queue] or (settings.by_priority and victim.priority < priority)
             ):
@@ -184,24 +199,36 @@ class Preemptor:
         future: Future,
         settings: Preemption,
     ) -> Trial | None:
-        if self._placer.objection(owner, parts, True, ignore_max=True):
+        if self._placer.objection(owner, parts, True, ignore_room=True):
             return None
         candidates = self._candidates(parts, total, victims, future, settings)
         by_node: dict[NodeRow, list[Victim]] = {}
         for victim in candidates:
             for node in dict.fromkeys(row.node for row in victim.rows):
                 by_node.setdefault(node, []).append(victim)
-        parts = [self._placer.within_model_limits(owner, part, True) for part in parts]
+        parts = [self._placer.within_model_limits(owner, part, True, keep_sole=True) for part in parts]
         slots = sorted(self._nodes.eligible(ANY_NODE), key=lambda slot: slot.node.serial)
+        ranks = None if self._policy is None else {victim: rank for rank, victim in enumerate(candidates)}
         best = None
         for confined in packing.in_each_domain(parts, slots, self._ledger):
-            trial = Trial(future, parts[0].ask.app, owner.gates, total, keep_order=self._policy is not None)
-            if trial.clear_limits(candidates) and all(
-                trial.clear_node(part, self._nodes.eligible(part.selector), by_node)
-                for part in confined
-                for _ in range(part.units)
+            trial = Trial(future, parts[0].ask.app, owner.gates, total, ranks)
+            units = (part for part in confined for _ in range(part.units))
+            if not (
+                trial.clear_limits(candidates)
+                and all(trial.clear_node(part, self._nodes.eligible(part.selector), by_node) for part in units)
+                and trial.clear_lending(candidates)
             ):
-                trial.reprieve()
-                if trial.is_worthwhile() and (best is None or trial.cost() < best.cost()):
-                    best = trial
+                continue
+            trial.reprieve()
+            has_point = trial.awaits_departures() or self._overrules_a_holder(parts[0].ask, total, future)
+            if has_point and trial.is_within_model_quotas() and (best is None or trial.cost() < best.cost()):
+                best = trial
         return best
+
+    def _overrules_a_holder(self, ask: AskRow, total: Shape, future: Future) -> bool:
+        """A guarantee comes before room that is kept for a borrower, as it would once that borrower ran."""
+        ours = ask.app.queue
+        return any(
+            future.is_entitled_against(ours, total, theirs) and not future.is_entitled_against(theirs, kept, ours)
+            for theirs, kept in self._holds.waiting_holders()
+        )

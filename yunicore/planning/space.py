@@ -71,14 +71,17 @@ class Space:
 
     def pick(self, shape: Shape) -> DeviceNames:
         """Devices for a unit that fits: the first free ones, or for a fraction the fullest that has room."""
-        picked: DeviceNames = {}
+        return {kind: _pick(self.devices[kind], amount) for kind, amount in shape.devices}
+
+    def set_aside(self, shape: Shape) -> None:
+        """Take a unit that need not fit. Of a kind of device that it lacks, nothing is left."""
+        room, picked = self.room(), {}
         for kind, amount in shape.devices:
-            free = self.devices[kind]
-            if amount < WHOLE_DEVICE:
-                picked[kind] = (min((name for name in free if free[name] >= amount), key=free.__getitem__),)
+            if self.kinds.room_in(room, kind) >= amount:
+                picked[kind] = _pick(self.devices[kind], amount)
             else:
-                picked[kind] = tuple([name for name in free if free[name] == WHOLE_DEVICE][: amount // WHOLE_DEVICE])
-        return picked
+                self.devices[kind] = dict.fromkeys(self.devices[kind], 0)
+        self.take(shape, picked)
 
     def meet(self, other: "Space | None") -> "Space":
         """What is free in both."""
@@ -92,3 +95,9 @@ class Space:
             for kind, amounts in self.devices.items()
         }
         return Space(self.kinds, free, devices)
+
+
+def _pick(free: dict[str, int], amount: int) -> tuple[str, ...]:
+    if amount < WHOLE_DEVICE:
+        return (min((name for name in free if free[name] >= amount), key=free.__getitem__),)
+    return tuple([name for name in free if free[name] == WHOLE_DEVICE][: amount // WHOLE_DEVICE])

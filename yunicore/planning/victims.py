@@ -1,7 +1,8 @@
 """Works out the fewest victims that make room for one grant, on an imagined future of the cluster."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -10,7 +11,7 @@ from yunicore.ledger.state import Ledger
 from yunicore.model.resources import GUARD, LANE_MASK, Shape
 from yunicore.planning import packing
 from yunicore.planning.holds import Holds
-from yunicore.planning.limits import Gate
+from yunicore.planning.limits import Gate, Lending, Overdraft
 from yunicore.planning.nodes import NodeIndex
 from yunicore.planning.packing import Part, Spot
 from yunicore.planning.slots import Slot, dominant_share
@@ -33,14 +34,20 @@ class Victim(Struct, eq=False):
 class Future:
     """The cluster once everything revoked has gone and every preemption hold is filled."""
 
-    def __init__(self, ledger: Ledger, nodes: NodeIndex, holds: Holds) -> None:
+    def __init__(self, ledger: Ledger, nodes: NodeIndex, holds: Holds, lending: Lending) -> None:
         self.ledger = ledger
+        self.lending = lending
         self.nodes = nodes
         self.taken: set[Victim] = set()
         self._holds = holds
         self._spaces: dict[Slot, Space] = {}
         # Packed, and negative where more leaves an account than comes.
         self._change: Counter[Account] = Counter({account: -packed for account, packed in holds.leaving().items()})
+        # The accounts and nodes that revoked work is leaving.
+        self.vacated: set[Account | NodeRow] = {
+            *self._change,
+            *[ledger.allocations[id].node for id in ledger.revocations],
+        }
         self.claims: Counter[tuple[AskRow, NodeRow]] = Counter()
         for hold in ledger.holds.values():
             for serial, node_serial in hold.claims if hold.kind == "preemption" else ():
@@ -67,8 +74,16 @@ class Future:
             (used >> shifts[name] & LANE_MASK) + amount <= queue.guarantee[name] for name, amount in asked
         )
 
+    def is_entitled_against(self, queue: QueueRow, total: Shape, other: QueueRow) -> bool:
+        """The same of the highest queue above `queue` that is not above `other`."""
+        theirs = other.lineage()
+        own_side = [each for each in queue.lineage() if each not in theirs]
+        return bool(own_side) and self.is_entitled(own_side[-1], total)
+
     def commit(self, trial: "Trial") -> None:
         self.taken.update(trial.victims)
+        for victim in trial.victims:
+            self.vacated.update(victim.app.accounts, [row.node for row in victim.rows])
         self._spaces.update(trial.spaces)
         self._change.subtract(trial.freed)
         for ask, slot, _ in trial.spots:
@@ -79,21 +94,33 @@ class Future:
 class Trial:
     """One way to make room: the victims so far, and the spots that they clear."""
 
-    def __init__(self, future: Future, app: AppRow, gates: Sequence[Gate], total: Shape, *, keep_order: bool) -> None:
+    def __init__(
+        self, future: Future, app: AppRow, gates: Sequence[Gate], total: Shape, ranks: Mapping[Victim, int] | None
+    ) -> None:
+        """`ranks` is the order of a host's policy. It takes the place of the victims' priorities."""
         self.victims: dict[Victim, None] = {}
         self.spots: list[Spot] = []
         self.spaces: dict[Slot, Space] = {}
         self.freed: Counter[Account] = Counter()
         self._future = future
         self._kinds = future.ledger.kinds
+        self._app = app
         self._own_queues = set(app.queue.lineage())
         self._gates = gates
         self._total = total
-        self._keep_order = keep_order
+        self._keep_order = ranks is not None
+        self._rank: Callable[[Victim], int] = attrgetter("priority") if ranks is None else ranks.__getitem__
         self._placed: dict[AskRow, Counter[NodeRow]] = {}
 
     def cost(self) -> Cost:
-        return _cost(self.victims)
+        return self._cost(self.victims)
+
+    def _cost(self, victims: Collection[Victim]) -> Cost:
+        return (
+            max(map(self._rank, victims), default=float("-inf")),
+            sum(len(victim.rows) for victim in victims),
+            -min((victim.granted_ns for victim in victims), default=0),
+        )
 
     def clear_limits(self, candidates: Sequence[Victim]) -> bool:
         for gate in self._gates:
@@ -104,6 +131,18 @@ class Trial:
                 if victim not in self.victims and gate.account in victim.app.accounts and self._may_take(victim, short):
                     self._take(victim)
         return self._limits_hold()
+
+    def clear_lending(self, candidates: Sequence[Victim]) -> bool:
+        """Free enough that what others keep unlent stays idle."""
+        overdraft = self._overdraft()
+        for victim in candidates:
+            if overdraft is None:
+                break
+            short = GUARD << self._kinds.shifts[overdraft.name]
+            if victim not in self.victims and overdraft.queue in victim.app.accounts and self._may_take(victim, short):
+                self._take(victim)
+                overdraft = self._overdraft()
+        return overdraft is None
 
     def clear_node(self, part: Part, slots: Iterable[Slot], by_node: Mapping[NodeRow, list[Victim]]) -> bool:
         """Make room for one more unit where that costs least."""
@@ -116,8 +155,8 @@ class Trial:
                 continue
             for order in self._orders(slot, by_node.get(slot.node, [])):
                 victims = self._victims_on(slot, shape, order)
-                if victims is not None and (best is None or (_cost(victims), slot.node.serial) < best[:2]):
-                    best = _cost(victims), slot.node.serial, slot, victims
+                if victims is not None and (best is None or (self._cost(victims), slot.node.serial) < best[:2]):
+                    best = self._cost(victims), slot.node.serial, slot, victims
         if best is None:
             return False
         *_, slot, victims = best
@@ -131,24 +170,33 @@ class Trial:
 
     def reprieve(self) -> None:
         """Spare whoever is not needed after all, the most valued first."""
-        for victim in sorted(self.victims, key=lambda victim: (-victim.priority, victim.granted_ns)):
+        for victim in sorted(self.victims, key=lambda victim: (-self._rank(victim), victim.granted_ns)):
             self._spare(victim)
-            if not (self._limits_hold() and all(self.spaces[s].covers(a.terms.shape, d) for a, s, d in self.spots)):
+            has_room = all(self.spaces[slot].covers(ask.terms.shape, devices) for ask, slot, devices in self.spots)
+            if not (has_room and self._limits_hold()) or self._overdraft():
                 self._take(victim)
 
-    def is_worthwhile(self) -> bool:
-        """False if the grant would exceed a model's quota, or if there is nothing for it to wait for."""
+    def is_within_model_quotas(self) -> bool:
         charges = [self._future.charge_of(ask, slot.node) for ask, slot, _ in self.spots]
         packed = sum(charge.packed for charge in charges)
-        if any(self._short(self._gate_room(gate) - packed, charge) for gate in self._gates for charge in charges):
-            return False
-        return bool(self.victims or self._future.taken or self._future.ledger.revocations)
+        return not any(self._short(self._gate_room(gate) - packed, each) for gate in self._gates for each in charges)
+
+    def awaits_departures(self) -> bool:
+        """False if nothing leaves for its sake. Then it is blocked by something else than room, such as a hold."""
+        future = self._future
+        places = [*[slot.node for _, slot, _ in self.spots], *[gate.account for gate in self._gates]]
+        if future.lending:
+            places.append(future.ledger.root)
+        return bool(self.victims) or not future.vacated.isdisjoint(places)
 
     def _orders(self, slot: Slot, victims: list[Victim]) -> list[list[Victim]]:
         if self._keep_order or len(victims) < 2:
             return [victims]
         # One large victim may spare several newer, small ones.
-        return [victims, sorted(victims, key=lambda v: (v.priority, -dominant_share(v.packed, slot.scale)))]
+        largest_first = sorted(victims, key=lambda v: (v.priority, -dominant_share(v.packed, slot.scale)))
+        if all(len(victim.rows) == 1 for victim in victims):
+            return [victims, largest_first]
+        return [victims, largest_first, sorted(largest_first, key=lambda v: (v.priority, len(v.rows)))]
 
     def _victims_on(self, slot: Slot, shape: Shape, candidates: list[Victim]) -> list[Victim] | None:
         current = self.spaces.get(slot) or self._future.space(slot)
@@ -231,15 +279,12 @@ class Trial:
     def _limits_hold(self) -> bool:
         return not any(self._short(self._gate_room(gate) - self._total.packed, self._total) for gate in self._gates)
 
+    def _overdraft(self) -> Overdraft | None:
+        future = self._future
+        if not future.lending:
+            return None
+        return future.lending.objection_if(lambda queue: future.used(queue) - self.freed[queue], self._app, self._total)
+
     @staticmethod
     def _short(room_after: int, shape: Shape) -> int:
         return ~room_after & shape.guards
-
-
-def _cost(victims: Iterable[Victim]) -> Cost:
-    listed = list(victims)
-    return (
-        max((victim.priority for victim in listed), default=float("-inf")),
-        sum(len(victim.rows) for victim in listed),
-        -min((victim.granted_ns for victim in listed), default=0),
-    )
