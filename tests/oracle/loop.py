@@ -22,15 +22,24 @@ class Oracle(Books):
                 granted.append((*unit.name, unit.node.id, unit.gpus))
         return granted
 
-    def attempt(self, asks):
-        """The units of this grant, or the word for what blocks it."""
-        app, amount = asks[0].app, limits.amount_of(asks)
+    def objection(self, asks):
+        """The word for what forbids this grant on any node."""
+        app, amount, members = asks[0].app, limits.amount_of(asks), self.members(asks[0])
+        if asks[0].gang and any(unit.revoked and unit.ask in members for unit in self.units):
+            return "regrouping"
         if limits.too_many_apps(app, self.units):
             return "running_apps"
         if any(limits.exceeds(cap.max, cap.used(self.units), amount) for cap in limits.caps_of(app)):
             return "max"
         if limits.takes_what_is_not_lent(self, app, amount, [(unit.ask.app, unit.charge) for unit in self.units]):
             return "lending"
+        return None
+
+    def attempt(self, asks):
+        """The units of this grant, or the word for what blocks it."""
+        if objection := self.objection(asks):
+            return objection
+        app = asks[0].app
 
         def try_on(ask, node, placed):
             units = self.units + placed

@@ -7,7 +7,7 @@ import os
 import random
 
 from tests.oracle import Oracle
-from yunicore import Ask, Backfill, Config, Engine, Gang, Granted, Limit, Preemption, Queue, Revoked, Where
+from yunicore import Ask, Backfill, Config, Engine, Gang, Granted, Limit, Preemption, Queue, Where
 
 BASICS = {"max", "weights", "guarantees", "priorities", "orders", "huge", "selectors", "limits", "gpus"}
 POLICIES = {"fractions", "models", "lending", "preferences", "per_node", "gangs", "history"}
@@ -27,6 +27,7 @@ class Scenario:
     """Has the features `always`, and about half of those in `sometimes`. `size` scales nodes and asks."""
 
     def __init__(self, seed, sometimes=(), always=(), size=1):
+        self.seed = seed
         self.random = rng = random.Random(seed)
         self.features = {name for name in sorted(sometimes) if rng.random() < 0.5} | set(always)
         self.size = size
@@ -36,9 +37,15 @@ class Scenario:
         self.config = self._config()
         self.engine, self.oracle = Engine(self.config), Oracle(self.config)
         self.engines = [self.engine]
-        self.first_config = self.config
-        self.live, self.revoked = {}, []
+        self.live = {}
         self.now = self._names = 0
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, error, traceback):
+        if error is not None:
+            error.add_note(f"seed {self.seed}, at {self.now} s, with {sorted(self.features)}")
 
     def has(self, feature, chance=1.0):
         return feature in self.features and self.random.random() < chance
@@ -215,7 +222,7 @@ class Scenario:
         rng = self.random
         self.advance(rng.choice([0, 1, 3, 7]))
         commands = [self.submit] * 4 + [self._release_some] * 5 + [self._change_node] * 2 + [self._change_ask] * 2
-        for command in rng.choices([*commands, self.add_node, self.add_app, self._move, self._reload], k=3):
+        for command in rng.choices([*commands, self.add_node, self.add_app, self._move, self.reload], k=3):
             command()
 
     def _release_some(self):
@@ -251,7 +258,7 @@ class Scenario:
     def _move(self):
         self.call("move_app", self.random.choice(list(self.oracle.apps)), self.random.choice(self.leaves()))
 
-    def _reload(self):
+    def reload(self):
         self.config = self._config()
         self.call("configure", self.config)
 
@@ -267,6 +274,4 @@ class Scenario:
         events = self.engine.take_events()
         granted = [each for event in events if isinstance(event, Granted) for each in event.allocations]
         self.live |= {as_grant(each)[:3]: each for each in granted}
-        preempted = [event for event in events if isinstance(event, Revoked) and event.reason == "preempted"]
-        self.revoked = [as_grant(each)[:3] for event in preempted for each in event.allocations]
         return [as_grant(each) for each in granted], is_over
