@@ -1,9 +1,11 @@
 import argparse
+import gc
 import sys
 import time
 import traceback
 from collections import Counter
 
+from tests.faults import census
 from tests.faults.simulation import simulate
 
 
@@ -15,22 +17,27 @@ def main(arguments=None):
     if options.seeds < 1:
         parser.error("--seeds must be at least 1")
 
-    faults, failures, start_s = Counter(), 0, time.process_time()
+    faults, effects = Counter(dict.fromkeys(census.FAULTS, 0)), Counter(dict.fromkeys(census.EFFECTS, 0))
+    failures, start_s = 0, time.process_time()
     for seed in range(options.seed, options.seed + options.seeds):
         world = simulate(seed)
-        faults += world.faults
+        faults.update(world.faults)
+        effects.update(world.effects)
         if world.violation is not None:
             failures += 1
             print(f"seed {seed} FAILED, {world.violation}")
             print(f"  repeat it with: python -m tests.faults --seeds 1 --seed {seed}", flush=True)
             if options.seeds == 1 and world.violation.__cause__ is not None:
                 traceback.print_exception(world.violation.__cause__)
-    for fault, count in sorted(faults.items()):
-        print(f"{count:>10,}  {fault}")
+    for title, counts in (("Faults injected", faults), ("Policies seen at work", effects)):
+        print(title, *[f"{count:>10,}  {name}" for name, count in sorted(counts.items())], sep="\n")
     each_ms = 1_000 * (time.process_time() - start_s) / options.seeds
     print(f"{options.seeds:,} seeds from {options.seed}: {failures:,} failed; {each_ms:.0f} ms of CPU each")
     return 1 if failures else 0
 
 
 if __name__ == "__main__":
+    # Each full collection would otherwise walk every imported module.
+    gc.freeze()
+    gc.set_threshold(50_000)
     sys.exit(main())

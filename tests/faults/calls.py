@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from tests.faults.settings import APPS, LABELS, NODES, QUEUES, SHAPES, USERS, draw_config
+from tests.faults.settings import APPS, CI_PENDING_MAX, GROUPS, LABELS, NODES, QUEUES, SHAPES, USERS, draw_config
 from yunicore import Ask, Gang, Grant, Survivor, Where
 
 
@@ -29,6 +29,17 @@ def _lacks_ci(books):
     return len(books.config.queues) < 3
 
 
+def _cannot_take(books, app, units):
+    if not books.is_open(app):
+        return True
+    pending = sum(want.pending for want in books.wants.values() if books.apps[want.app].queue == "root.ci")
+    return books.apps[app].queue == "root.ci" and pending + units > CI_PENDING_MAX
+
+
+def _cannot_survive(books, survivor):
+    return survivor.id in books.units or (survivor.app and not books.is_open(survivor.app))
+
+
 def _some_ids(chance, books):
     """Mostly live ones. Held ones are among them: an operator may release or revoke anything."""
     ids = chance.sample(list(books.live), min(len(books.live), chance.randint(1, 3)))
@@ -39,25 +50,30 @@ def _some_ask(chance, books):
     return chance.choice([name for name in books.wants if name[0] in APPS] or [("etl", "none")])
 
 
+def _node(described):
+    return dict(described.capacity)["cpu"], described.draining, described.withdrawn
+
+
 def add_node(chance, books, id=None):
     id = id or chance.choice([id for id in NODES if id not in books.nodes] or list(NODES))
-    running = [Survivor(f"foreign{chance.getrandbits(40)}", {"cpu": 1})] if chance.random() < 0.3 else []
+    app = chance.choice([None, *[app for app in APPS if books.is_open(app)][:1]])
+    running = [Survivor(f"survivor{chance.getrandbits(40)}", {"cpu": 1}, app)] if chance.random() < 0.35 else []
     return Call(
         "add_node",
         lambda scheduler: scheduler.add_node(id, NODES[id], labels=LABELS[id], running=running),
         lambda books: id in books.nodes and all(each.id in books.units for each in running),
-        may_refuse=lambda books: id in books.nodes or any(each.id in books.units for each in running),
+        may_refuse=lambda books: id in books.nodes or any(_cannot_survive(books, each) for each in running),
     )
 
 
 def update_node(chance, books):
     id, draining = chance.choice(list(NODES)), chance.random() < 0.3
     resources = {**NODES[id], "cpu": chance.choice([2, NODES[id]["cpu"]])}
-    described = draining, stored(resources)
+    withdrawn = {"gpu": ("1",)} if "gpu" in resources and chance.random() < 0.4 else {}
     return Call(
         "update_node",
-        lambda scheduler: scheduler.update_node(id, resources, draining=draining),
-        lambda books: id in books.nodes and (books.nodes[id].draining, dict(books.nodes[id].capacity)) == described,
+        lambda scheduler: scheduler.update_node(id, resources, draining=draining, withdrawn=withdrawn),
+        lambda books: id in books.nodes and _node(books.nodes[id]) == (stored(resources)["cpu"], draining, withdrawn),
         may_refuse=lambda books: id not in books.nodes,
     )
 
@@ -77,7 +93,7 @@ def add_app(chance, books, id=None):
     queue, user = APPS[id]
     return Call(
         "add_app",
-        lambda scheduler: scheduler.add_app(id, queue=None if "home" in queue else queue, user=user),
+        lambda s: s.add_app(id, queue=None if "home" in queue else queue, user=user, groups=GROUPS[user]),
         lambda books: books.is_open(id) and books.apps[id].queue,
         expect=lambda path: path,
         # A queue policy that raises is a refusal too, and is asked only where no queue is named.
@@ -91,13 +107,22 @@ def move_app(chance, books):
         "move_app",
         lambda scheduler: scheduler.move_app(id, queue),
         lambda books: id in books.apps and books.apps[id].queue == queue,
-        may_refuse=lambda books: not books.is_open(id) or _lacks_ci(books),
+        may_refuse=lambda books: not books.is_open(id) or _lacks_ci(books) or (id, queue) == ("notes", "root.ci"),
     )
 
 
 def remove_app(chance, books):
     id = chance.choice(list(APPS))
     return Call("remove_app", lambda scheduler: scheduler.remove_app(id), lambda books: not books.is_open(id))
+
+
+_PLACES = [
+    *[None] * 4,
+    Where(prefer_nodes=["n1"], prefer_wait_s=4),
+    Where(prefer_nodes=["n1"], prefer_wait_s=4),
+    Where(avoid_nodes=["n2"]),
+    Where(labels={"rack": "east"}, max_per_node=2),
+]
 
 
 def submit(chance, books):
@@ -110,17 +135,19 @@ def submit(chance, books):
             count=chance.randint(1, 3),
             priority=chance.choice([0, 0, 5]),
             gang=chance.choice([None, None, None, True, Gang(same="rack")]),
-            where=chance.choice([None, None, Where(prefer_nodes=["n1"], prefer_wait_s=4), Where(avoid_nodes=["n2"])]),
+            where=chance.choice(_PLACES),
             duration_s=chance.choice([None, 5, 60]),
             data=chance.choice([None, {"try": 1}]),
         )
         for _ in range(chance.randint(1, 3))
     ]
+    if len(asks) == 2 and chance.random() < 0.4:
+        asks = [msgspec.structs.replace(ask, count=1, priority=0, gang=asks[0].key) for ask in asks]
     return Call(
         "submit",
         lambda scheduler: scheduler.submit(asks),
         lambda books: all((app, ask.key) in books.wants or (app, ask.key) in books.key_ended_ns for ask in asks),
-        may_refuse=lambda books: not books.is_open(app),
+        may_refuse=lambda books: _cannot_take(books, app, sum(ask.count for ask in asks)),
     )
 
 
@@ -130,7 +157,7 @@ def set_target(chance, books):
         "set_target",
         lambda scheduler: scheduler.set_target(app, "pool", {"cpu": 1}, n),
         lambda books: books.wants[app, "pool"].count == n if (app, "pool") in books.wants else n == 0,
-        may_refuse=lambda books: not books.is_open(app),
+        may_refuse=lambda books: _cannot_take(books, app, n),
     )
 
 
@@ -219,7 +246,7 @@ _ANYTHING = _Anything()
 
 
 def _allocations(allocations):
-    return {each.id: (each.node, each.state == "running", each.revoked) for each in allocations}
+    return {each.id: (each.node, each.devices, each.state == "running", each.revoked) for each in allocations}
 
 
 def _asks(asks):
@@ -239,14 +266,48 @@ def read_usage(chance, books):
     return Call("usage", lambda s: s.usage(**filters), lambda books: books.usage(**filters), stored, promise="totals")
 
 
+def explain(chance, books):
+    """It tries the ask on the planner's scratch state, which must be none the worse for it."""
+    name = chance.choice([name for name, want in books.wants.items() if want.pending] or [("etl", "none")])
+    return Call(
+        "explain",
+        lambda scheduler: scheduler.explain(*name),
+        lambda books: name in books.wants and books.wants[name].pending > 0,
+        expect=lambda explanation: explanation.reason not in ("granted", "ended"),
+        may_refuse=lambda books: name not in books.wants,
+        promise="uncommitted",
+    )
+
+
+def reconcile(chance, books):
+    node, reported = chance.choice(list(NODES)), set(_some_ids(chance, books))
+
+    def differences(books):
+        booked = {id: unit for id, unit in books.live.items() if unit.node == node}
+        return [reported - booked.keys(), {id for id, unit in booked.items() if unit.started} - reported]
+
+    return Call(
+        "reconcile",
+        lambda scheduler: scheduler.reconcile(node, sorted(reported)),
+        differences,
+        expect=lambda answer: [set(ids) for ids in answer],
+        may_refuse=lambda books: node not in books.nodes,
+        promise="uncommitted",
+    )
+
+
 def read_rows():
     def read(engine):
         apps = {app.id: (app.queue, app.closing) for app in engine.apps()}
-        return {node.id for node in engine.nodes()}, apps, _asks(engine.asks()), _allocations(engine.allocations())
+        nodes = {node.id: (1_000 * node.capacity["cpu"], node.draining, node.withdrawn) for node in engine.nodes()}
+        receipts = {("swaps", key): msgspec.msgpack.encode(id) for key, id in engine.records("swaps").items()}
+        return nodes, apps, _asks(engine.asks()), _allocations(engine.allocations()), receipts
 
     def probe(books):
         apps = {id: (owner.queue, owner.closing) for id, owner in books.apps.items()}
-        return set(books.nodes), apps, books.asks(), books.allocations()
+        nodes = {id: _node(described) for id, described in books.nodes.items()}
+        receipts = {name: value for name, value in books.records.items() if name[0] == "swaps"}
+        return nodes, apps, books.asks(), books.allocations(), receipts
 
     return Call("every row", lambda scheduler: scheduler.run(read), probe, lambda rows: rows)
 
@@ -269,6 +330,7 @@ WEIGHTS = {
     set_target: 6,
     add_app: 6,
     add_node: 6,
+    explain: 6,
     exchange: 4,
     read_usage: 4,
     read_allocations: 3,
@@ -282,4 +344,5 @@ WEIGHTS = {
     lose_node: 2,
     move_app: 2,
     remove_app: 2,
+    reconcile: 1,
 }

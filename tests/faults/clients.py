@@ -3,11 +3,19 @@
 import asyncio
 from contextlib import suppress
 
-import anyio
-
 from tests.faults import calls
-from tests.faults.settings import QUEUES, SHAPES, USERS
-from yunicore import AcquireTimeout, ConsumerLagged, DoesNotFit, Ended, Granted, InvalidInput, Revoked, SchedulerStopped
+from tests.faults.settings import GROUPS, QUEUES, SHAPES, USERS, is_survivor
+from yunicore import (
+    AcquireTimeout,
+    ConsumerLagged,
+    DoesNotFit,
+    Ended,
+    Explanation,
+    Granted,
+    InvalidInput,
+    Revoked,
+    SchedulerStopped,
+)
 
 
 class Clients:
@@ -23,33 +31,14 @@ class Clients:
                 answer = await call.send(scheduler)
             except (InvalidInput, DoesNotFit) as error:
                 world.note(call.name, str(error))
+                world.effects[f"refused: {type(error).__name__}"] += 1
                 world.require(any(grounds), "uncommitted", f"{call.name} was refused without grounds: {error}")
                 return
         world.note(call.name)
+        if isinstance(answer, Explanation):
+            world.effects[gist(answer)] += 1
         if (expected := call.expect(answer)) not in seen:
             world.require(False, call.promise, f"{call.name} answered {expected}, but the books showed {seen[-1]}")
-
-    async def _impatiently(self, chance, work, ticks_max):
-        """Run `work` and cancel it, in either way that there is, unless it ends first. Returns whether it did."""
-        scope, is_native = anyio.CancelScope(), chance.random() < 0.5
-
-        async def scoped():
-            with scope:
-                await work()
-
-        task = self._world.spawn(scoped())
-        try:
-            await self._world.pause(chance.randint(0, ticks_max))
-        except asyncio.CancelledError:
-            task.cancel()
-            await asyncio.wait([task])
-            raise
-        if task.done():
-            return True
-        self._world.faults["cancellations by asyncio" if is_native else "cancellations by anyio"] += 1
-        task.cancel() if is_native else scope.cancel()
-        await asyncio.wait([task])
-        return False
 
     # Callers are remote: they outlive the scheduler, and repeat whatever was not answered.
 
@@ -87,7 +76,7 @@ class Clients:
 
         if delay_ticks:
             await world.pause(delay_ticks)
-        if chance.random() > 0.15 or not await self._impatiently(chance, send, 10):
+        if chance.random() > 0.15 or not await self._world.impatiently(chance, send, 10):
             await send()
 
     # Holders live in the scheduler's process.
@@ -95,19 +84,21 @@ class Clients:
     async def hold(self, scheduler, chance):
         for _ in range(2):
             await self._world.pause(chance.randint(0, 40))
-            await self._impatiently(chance, lambda: self._hold_once(scheduler, chance), chance.choice([8, 80]))
+            await self._world.impatiently(chance, lambda: self._hold_once(scheduler, chance), chance.choice([8, 80]))
 
     async def _hold_once(self, scheduler, chance):
         world, books = self._world, self._books
+        user = chance.choice(USERS)
         request = scheduler.acquire(
             chance.choice(SHAPES),
             queue=chance.choice([queue for queue in QUEUES if queue != "root.ci"]),
-            user=chance.choice(USERS),
+            user=user,
+            groups=GROUPS[user],
             priority=chance.choice([0, 9]),
             timeout=chance.choice([None, 0, 5]),
             preemptible=chance.random() < 0.5,
         )
-        with suppress(SchedulerStopped, AcquireTimeout):
+        try:
             async with request as allocation:
                 self._require_durable(Granted((allocation,)))
                 if chance.random() < 0.5:
@@ -115,6 +106,10 @@ class Clients:
                     unit = books.units[allocation.id]
                     world.require(unit.revoked or unit.ended, "uncommitted", f"the revocation of {allocation.id}")
                 await world.pause(chance.randint(0, 20))
+        except AcquireTimeout:
+            world.effects["an acquire times out"] += 1
+        except SchedulerStopped:
+            pass
 
     # Consumers
 
@@ -126,7 +121,7 @@ class Clients:
                 unit and {Granted: unit.node == each.node, Revoked: unit.revoked, Ended: unit.ended}[type(event)]
             )
             # A survivor's name may be used again once it is forgotten.
-            if each.app or not unit:
+            if not (unit and is_survivor(each.id)):
                 self._world.require(is_durable, "uncommitted", f"{type(event).__name__} of {each.id} was seen early")
 
     async def _dawdle(self, chance):
@@ -170,7 +165,7 @@ class Clients:
 
         while True:
             if world.is_faulty and chance.random() < 0.4:
-                await self._impatiently(chance, subscribe, 60)
+                await self._world.impatiently(chance, subscribe, 60)
             else:
                 await subscribe()
             await world.pause(chance.randint(1, 12))
@@ -190,7 +185,7 @@ class Clients:
                         heard.clear()
                         continue
                     self._require_durable(event)
-                    news = {(type(event), each.id) for each in event.allocations if each.app}
+                    news = {(type(event), each.id) for each in event.allocations if not is_survivor(each.id)}
                     self._world.require(heard.isdisjoint(news), "twice", f"event {event.seq} repeats an earlier one")
                     heard |= news
                     await self._dawdle(chance)
@@ -202,3 +197,11 @@ class Clients:
                 self._world.faults["vanished consumers"] += 1
                 if chance.random() < 0.5:
                     await asyncio.Event().wait()
+
+
+def gist(explanation):
+    if explanation.reason != "over_limit":
+        return f"explained: {explanation.reason}"
+    if any(":" in kind for kind in explanation.shortfall):
+        return "held back by the max of a device model"
+    return "held back by " + " ".join(explanation.limit.split()[:3])

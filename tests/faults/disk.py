@@ -5,6 +5,7 @@ import msgspec
 
 from yunicore import JournalError, MemoryJournal
 from yunicore.journal import codec
+from yunicore.journal.sqlite import SqliteJournal
 
 _decode = msgspec.msgpack.Decoder(codec.Batch).decode
 
@@ -13,11 +14,26 @@ class Injected(JournalError):
     pass
 
 
-class Disk(MemoryJournal):
-    """After a failure the process lives on, and the disk works again. After a crash nothing more reaches the disk."""
+class _Sqlite(SqliteJournal):
+    """It stores a snapshot, and drops what that replaces, in many transactions. A crash can come between any two."""
 
-    def __init__(self, world, books, on_crash):
-        super().__init__()
+    def __init__(self, path, risk):
+        super().__init__(path)
+        self._risk = risk
+
+    def _between_commits(self):
+        self._risk("between the transactions of a snapshot", 0.015)
+        return super()._between_commits()
+
+
+class Disk(MemoryJournal):
+    """Stands before a real store: SQLite at `path`, or else one in memory. Its base only lets a scheduler accept it.
+
+    After a failure the process lives on, and the disk works again. After a crash nothing more reaches the disk.
+    """
+
+    def __init__(self, world, books, on_crash, path):
+        self._store = MemoryJournal() if path is None else _Sqlite(path, self._risk)
         self._world, self._books, self._on_crash = world, books, on_crash
         self._chance = world.chance("disk")
         self._fault_rate = self._chance.choice([0.3, 1, 1, 2])
@@ -57,22 +73,22 @@ class Disk(MemoryJournal):
             yield frame
             self._risk(place, 0.008)
 
-    def open(self, *args):
+    def open(self):
         self._risk("at open", 0.04)
-        return super().open(*args)
+        self._store.open()
 
     def read_snapshot(self):
         self._risk("before reading a snapshot", 0.04)
-        stored = super().read_snapshot()
+        stored = self._store.read_snapshot()
         return stored and stored._replace(parts=self._risky(stored.parts, "while reading a snapshot"))
 
     def read_batches(self, after_seq):
         self._risk("before reading batches", 0.04)
-        return self._risky(super().read_batches(after_seq), "while reading batches")
+        return self._risky(self._store.read_batches(after_seq), "while reading batches")
 
     def append(self, batches):
         self._risk("before an append", 0.015)
-        super().append(batches)
+        self._store.append(batches)
         for frame in batches:
             expected, self._last_number = self._last_number + 1, frame.number
             self._world.require(frame.number == expected, "lost", f"batch {frame.number} is in place {expected}")
@@ -81,11 +97,11 @@ class Disk(MemoryJournal):
         self._risk("after an append", 0.015)
 
     def write_snapshot(self, seq, parts):
-        self._risk("before a snapshot", 0.03)
+        self._risk("before a snapshot", 0.05)
         self._world.require(seq <= self._last_number, "uncommitted", f"a snapshot covers batch {seq}")
-        super().write_snapshot(seq, self._risky(parts, "during a snapshot"))
-        self._risk("after a snapshot", 0.03)
+        self._store.write_snapshot(seq, self._risky(parts, "during a snapshot"))
+        self._risk("after a snapshot", 0.05)
 
     def close(self):
-        super().close()  # However a process ends, its lock is freed.
+        self._store.close()  # However a process ends, its lock is freed.
         self._risk("at close", 0.1)

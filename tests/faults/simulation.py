@@ -3,16 +3,20 @@
 import asyncio
 import itertools
 import logging
+import tempfile
 from contextlib import ExitStack, suppress
 from unittest import mock
 
 from tests.faults import calls
 from tests.faults.books import Books
-from tests.faults.clients import Clients
+from tests.faults.clients import Clients, gist
 from tests.faults.disk import Disk, Injected
-from tests.faults.settings import APPS, LABELS, NODES, draw_config, draw_policies
+from tests.faults.settings import APPS, LABELS, NODES, draw_config, draw_policies, is_survivor
 from tests.faults.world import World
 from yunicore import Scheduler, SchedulerStopped
+from yunicore.journal import sqlite
+from yunicore.ledger import snapshot
+from yunicore.planning import planner, script
 from yunicore.runtime import committer, writer
 
 try:
@@ -21,25 +25,18 @@ except ImportError:
     from asyncio import new_event_loop
 
 _CALLERS = 7
-_NS_PER_S = 10**9
 
 
 def simulate(seed, *, audits=True):
     """The world after the run: see its `violation`. Without `audits`, only the simulator's own model judges."""
     world = World(seed)
-    simulation, chance, epochs = _Simulation(world, audits), world.chance("limits"), itertools.count()
-    replacements = [
-        (committer.Committer, "_in_thread", lambda self, function: simulation.disk.in_thread(function)),
-        (committer.time, "time_ns", lambda: 0),
-        (writer.secrets, "token_hex", lambda size: f"e{next(epochs)}"),
-        (logging.getLogger("yunicore"), "disabled", True),
-        # Small bounds bring about split passes and backpressure in a small run.
-        (writer, "_GRANTS_PER_TURN", chance.choice([1, 3, 2_500])),
-        (writer, "_WEIGHT_PER_TURN", chance.choice([1, 2_500])),
-        (committer, "_UNCOMMITTED_TURNS_MAX", chance.choice([2, 1_000])),
-    ]
     with ExitStack() as stack:
-        for owner, name, value in replacements:
+        path = None
+        if is_on_sqlite(world):
+            world.effects["runs on SQLite"] += 1
+            path = f"{stack.enter_context(tempfile.TemporaryDirectory())}/journal.db"
+        simulation = _Simulation(world, audits, path)
+        for owner, name, value in _replacements(world, simulation.disk):
             stack.enter_context(mock.patch.object(owner, name, value))
         loop = new_event_loop()
         stack.callback(loop.close)
@@ -47,8 +44,35 @@ def simulate(seed, *, audits=True):
     return world
 
 
+def is_on_sqlite(world):
+    return world.chance("store").random() < 0.1
+
+
+def _replacements(world, disk):
+    chance, epochs, perform = world.chance("limits"), itertools.count(), script.Performer.perform
+
+    def perform_counted(*args, **kwargs):
+        world.effects["a script is performed in bulk"] += 1
+        return perform(*args, **kwargs)
+
+    return [
+        (committer.Committer, "_in_thread", lambda self, function: disk.in_thread(function)),
+        (committer.time, "time_ns", lambda: 0),
+        (writer.secrets, "token_hex", lambda size: f"e{next(epochs)}"),
+        (logging.getLogger("yunicore"), "disabled", True),
+        (script.Performer, "perform", perform_counted),
+        # Small bounds bring about split passes, backpressure, bulk scripts and long snapshots in a small run.
+        (writer, "_GRANTS_PER_TURN", chance.choice([1, 3, 2_500])),
+        (writer, "_WEIGHT_PER_TURN", chance.choice([1, 2_500])),
+        (committer, "_UNCOMMITTED_TURNS_MAX", chance.choice([2, 1_000])),
+        (planner, "_SCRIPT_COST_GRANTS", chance.choice([1, 48])),
+        (snapshot, "_CHUNK_ROWS", chance.choice([3, 2_000])),
+        (sqlite, "_STEP_BYTES", 1_000),
+    ]
+
+
 class _Simulation:
-    def __init__(self, world, audits):
+    def __init__(self, world, audits, path):
         self._world, self._audits = world, audits
         self._chance = world.chance("host")
         self._books = Books(world)
@@ -57,14 +81,21 @@ class _Simulation:
         # Tasks that die with the scheduler's process.
         self._residents = []
         self._believed_live = set()
-        self.disk = Disk(world, self._books, self._kill_residents)
+        self._is_drained = False
+        self.disk = Disk(world, self._books, self._kill_residents, path)
 
     async def run(self):
         world = self._world
         world.spawn(self._clients.follow("launcher", self._believed_live))
         callers = world.spawn(self._call_all())
         while not callers.done():
+            if self._books.config is not None and self._chance.random() < 0.1:
+                world.faults["openings cancelled"] += 1
+                await world.impatiently(self._chance, self._open_and_idle, 12)
             await self._live_once(callers)
+        if self._is_drained:
+            return
+        world.effects["progress resumes after a restart"] += 1
         world.is_faulty = False
         config = draw_config(self._chance, is_calm=True)
         async with self._new_scheduler(config) as scheduler:
@@ -89,6 +120,11 @@ class _Simulation:
         for task in self._residents:
             task.cancel()
 
+    async def _open_and_idle(self):
+        with suppress(Injected):
+            async with self._new_scheduler(None):
+                await asyncio.Event().wait()
+
     async def _live_once(self, callers):
         """From one opening to the next. Only an injected fault may stop the scheduler."""
         world, chance, clients = self._world, self._chance, self._clients
@@ -104,7 +140,9 @@ class _Simulation:
                 stopped = world.spawn(_until_stopped(scheduler))
                 timer = world.spawn(self._pause(chance.randint(50, 600)))
                 await asyncio.wait([stopped, timer, callers], return_when=asyncio.FIRST_COMPLETED)
-                if not stopped.done() and chance.random() < 0.5:
+                if not stopped.done() and callers.done() and chance.random() < 0.7:
+                    await self._heal_in_place(scheduler)
+                elif not stopped.done() and chance.random() < 0.5:
                     world.faults["crash at any moment"] += 1
                     self.disk.crash()
                 elif not stopped.done():
@@ -120,22 +158,48 @@ class _Simulation:
         self._kill_residents()
         await asyncio.gather(*self._residents, return_exceptions=True)
         self._residents = []
-        await world.clock.advance(chance.choice([0, 10_000]))
+        # The monotonic clock of the next machine may read anything.
+        world.jump(chance.choice([0, 10_000, -10_000]))
+
+    async def _heal_in_place(self, scheduler):
+        """A restart rebuilds the planner and wakes the writer, which would hide either of them being stuck."""
+        world = self._world
+        world.is_faulty = False
+        await self._evict_holders(scheduler)
+        await scheduler.resume()
+        await scheduler.settle()
+        explanations = await scheduler.run(_explain_all)
+        world.effects.update(map(gist, explanations))
+        # What a policy has failed for is tried again only at the next change.
+        if not any(fault.startswith("policies") for fault in world.faults):
+            ready = [str(each) for each in explanations if each.reason == "ready"]
+            world.require(not ready, "stuck", f"a settled scheduler does not grant what fits: {ready}")
+        await scheduler.configure(draw_config(self._chance, is_calm=True))
+        await self._drain(scheduler)
+        world.effects["progress resumes with no restart"] += 1
 
     async def _pause(self, ticks):
         await self._world.pause(ticks)
 
     async def _pass_time(self, scheduler, chance):
-        """Like real time, it mostly moves whether or not the writer keeps up. Only `advance` stops at deadlines."""
         world = self._world
         while True:
             await world.pause(chance.randint(5, 25))
             roll = chance.random()
             if roll < 0.07:
-                world.faults["clock jumps"] += 1
-                world.clock._now_ns += chance.choice([30, 30, 1_000]) * _NS_PER_S
+                world.faults["clock jumps forward"] += 1
+                world.jump(chance.choice([30, 30, 1_000]))
+            elif roll < 0.09:
+                world.faults["clock jumps back"] += 1
+                world.jump(-5)
+            elif roll < 0.11:
+                world.faults["pauses"] += 1
+                with suppress(SchedulerStopped):
+                    await scheduler.pause()
+                    await world.pause(20)
+                    await scheduler.resume()
             elif roll < 0.9:
-                world.clock._now_ns += chance.randrange(3 * _NS_PER_S)
+                world.jump(3 * chance.random())
             else:
                 await world.clock.advance(6)
 
@@ -152,6 +216,7 @@ class _Simulation:
 
     async def _check_recovery(self, scheduler):
         self._require_nothing_held()
+        self._world.require(scheduler.now == self._books.now_ns / 10**9, "lost", "time did not go on from the journal")
         await self._check_books(scheduler)
         await scheduler.resume()
 
@@ -166,14 +231,15 @@ class _Simulation:
         world, books = self._world, self._books
         for id, resources in NODES.items():
             if id in books.nodes:
-                await scheduler.update_node(id, resources, draining=False)
+                await scheduler.update_node(id, resources, draining=False, withdrawn={})
             else:
                 await scheduler.add_node(id, resources, labels=LABELS[id])
         await scheduler.settle()
         for _ in range(1_000):
-            if self._believed_live != (live := {id for id, unit in books.live.items() if unit.want}):
-                await world.pause(1)
-        world.require(self._believed_live == live, "lost", f"the launcher is wrong on {self._believed_live ^ live}")
+            if not (wrong := [id for id in self._believed_live ^ books.live.keys() if not is_survivor(id)]):
+                break
+            await world.pause(1)
+        world.require(not wrong, "lost", f"the launcher is wrong on {sorted(wrong)}")
         await self._check_books(scheduler)
 
         while books.wants or books.live:
@@ -184,7 +250,12 @@ class _Simulation:
                 return world.require(False, "stuck", f"an empty cluster grants nothing: {explanations}")
             await scheduler.run(_finish_what_runs)
             await scheduler.settle()
+        self._is_drained = True
         return await self._check_books(scheduler)
+
+
+def _explain_all(engine):
+    return [engine.explain(ask.app, ask.key) for ask in engine.asks() if ask.pending]
 
 
 def _finish_what_runs(engine):

@@ -3,16 +3,18 @@
 import os
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from tests.faults import census
 from tests.faults.__main__ import main
-from tests.faults.simulation import simulate
+from tests.faults.simulation import is_on_sqlite, simulate
+from tests.faults.world import World
 from yunicore import MemoryJournal
 from yunicore.engine import records
 from yunicore.engine.core import Core
+from yunicore.journal.sqlite import SqliteJournal
 from yunicore.ledger import demand, totals
 from yunicore.ledger.rows import TenantAccount
 from yunicore.model import events
@@ -21,50 +23,24 @@ from yunicore.runtime.calls import Turn
 from yunicore.runtime.committer import Committer
 from yunicore.runtime.waiters import Waiters
 
-JOURNAL_PLACES = [
-    "at open",
-    "before reading a snapshot",
-    "while reading a snapshot",
-    "before reading batches",
-    "while reading batches",
-    "before an append",
-    "after an append",
-    "before a snapshot",
-    "during a snapshot",
-    "after a snapshot",
-    "at close",
-]
-OTHER_FAULTS = [
-    "duplicate calls",
-    "late calls",
-    "reordered calls",
-    "cancellations by anyio",
-    "cancellations by asyncio",
-    "nodes lost",
-    "reloads",
-    "clock jumps",
-    "slow consumers",
-    "vanished consumers",
-    "named consumers lagged",
-    "policies that raise",
-    "disk stalls",
-    "crash at any moment",
-]
 
-
-def test_the_quick_set_passes_and_meets_every_fault():
-    faults = Counter()
-    for seed in range(100):
+def test_the_quick_set_passes_and_meets_every_fault_and_every_policy():
+    """It goes on past its 100 seeds while one is missing, since any change to a policy changes every run."""
+    missing = {*census.FAULTS, *census.EFFECTS}
+    for seed in range(600):
         world = simulate(seed)
         assert world.violation is None, f"python -m tests.faults --seeds 1 --seed {seed}"
-        faults += world.faults
-    assert [place for place in JOURNAL_PLACES if not faults[f"crash {place}"] + faults[f"failure {place}"]] == []
-    assert [fault for fault in OTHER_FAULTS if not faults[fault]] == []
+        missing -= world.faults.keys() | world.effects.keys()
+        if seed >= 99 and not missing:
+            return
+    pytest.fail(f"never met: {sorted(missing)}")
 
 
 def test_a_seed_repeats_its_run_in_another_process():
-    traces = [simulate(seed).trace for seed in range(6)]
-    program = "from tests.faults.simulation import simulate; print([simulate(seed).trace for seed in range(6)])"
+    worlds = [simulate(seed) for seed in range(10)]
+    assert any(world.effects["runs on SQLite"] for world in worlds)
+    traces = [world.trace for world in worlds]
+    program = "from tests.faults.simulation import simulate; print([simulate(seed).trace for seed in range(10)])"
     other = subprocess.run(
         [sys.executable, "-c", program],
         cwd=Path(__file__).parents[2],
@@ -74,7 +50,7 @@ def test_a_seed_repeats_its_run_in_another_process():
         check=True,
     )
     assert other.stdout.strip() == str(traces)
-    assert len(set(traces)) == 6
+    assert len(set(traces)) == 10
 
 
 def first_violation():
@@ -170,6 +146,32 @@ def test_catches_a_gap_that_a_subscriber_is_never_told_of(monkeypatch):
 def test_catches_a_holder_that_does_not_give_back(monkeypatch):
     monkeypatch.setattr(Waiters, "give_back", lambda waiters: waiters.left.clear())
     assert "nobody holds" in str(first_violation())
+
+
+def test_catches_a_pass_that_overlooks_a_release_until_the_next_restart(monkeypatch):
+    emit = Core.emit
+
+    def emit_unnoticed(core, event):
+        emit(core, event)
+        if type(event) is events.AllocationsEnded and event.reason == "released":
+            core.planner.sync(core.now_ns)
+            core.planner._settled = True
+
+    monkeypatch.setattr(Core, "emit", emit_unnoticed)
+    violations = (simulate(seed, audits=False).violation for seed in range(100))
+    assert any(each and "does not grant what fits" in str(each) for each in violations)
+
+
+def test_catches_a_compaction_that_comes_before_its_snapshot_is_whole(monkeypatch):
+    write_snapshot = SqliteJournal.write_snapshot
+
+    def compact_first(journal, seq, parts):
+        journal._delete("batches", f"seq <= {seq}")
+        write_snapshot(journal, seq, parts)
+
+    monkeypatch.setattr(SqliteJournal, "write_snapshot", compact_first)
+    on_sqlite = (seed for seed in range(1_000) if is_on_sqlite(World(seed)))
+    assert any("JournalDamaged" in str(simulate(seed).violation) for seed in on_sqlite)
 
 
 def test_catches_a_pass_that_never_resumes_and_prints_the_seed(monkeypatch, capsys):

@@ -5,6 +5,8 @@ import random
 import zlib
 from collections import Counter, defaultdict
 
+import anyio
+
 from yunicore import ManualClock
 
 TICKS_MAX = 30_000
@@ -22,7 +24,8 @@ class World:
     def __init__(self, seed):
         self.seed = seed
         self.clock = ManualClock()
-        self.faults = Counter()
+        # How often each fault was injected, and how often each policy was seen at work.
+        self.faults, self.effects = Counter(), Counter()
         self.is_faulty = True
         self.violation = None
         # A checksum of everything stored and answered, and when. Two runs of one seed must agree on it.
@@ -37,6 +40,10 @@ class World:
     def chance(self, actor):
         """Each actor draws from its own sequence."""
         return random.Random(f"{self.seed} {actor}")
+
+    def jump(self, seconds):
+        """Like real time, and unlike `advance`, this waits for no writer and stops at no deadline."""
+        self.clock._now_ns += int(seconds * 10**9)
 
     def note(self, *facts):
         self.trace = zlib.crc32(repr((self.tick, facts)).encode(), self.trace)
@@ -64,6 +71,28 @@ class World:
         if not task.cancelled() and (error := task.exception()) is not None and self.violation is None:
             self.violation = Violation("crashed", f"{error!r} (tick {self.tick})")
             self.violation.__cause__ = error
+
+    async def impatiently(self, chance, work, ticks_max):
+        """Run `work` and cancel it, in either way that there is, unless it ends first. Returns whether it did."""
+        scope, is_native = anyio.CancelScope(), chance.random() < 0.5
+
+        async def scoped():
+            with scope:
+                await work()
+
+        task = self.spawn(scoped())
+        try:
+            await self.pause(chance.randint(0, ticks_max))
+        except asyncio.CancelledError:
+            task.cancel()
+            await asyncio.wait([task])
+            raise
+        if task.done():
+            return True
+        self.faults["cancellations by asyncio" if is_native else "cancellations by anyio"] += 1
+        task.cancel() if is_native else scope.cancel()
+        await asyncio.wait([task])
+        return False
 
     def offer(self, scheduler):
         """Let clients reach this scheduler, or with None, no scheduler."""

@@ -4,7 +4,18 @@ import msgspec
 import pytest
 
 from tests.runtime.harness import CPU, gist, grant, has_more, launch, outcomes, take
-from yunicore import Config, Conflict, ConsumerLagged, Ended, Granted, InvalidInput, Retention, Revoked, Scheduler
+from yunicore import (
+    Config,
+    Conflict,
+    ConsumerLagged,
+    Ended,
+    Granted,
+    InvalidInput,
+    Retention,
+    Revoked,
+    Scheduler,
+    SchedulerStopped,
+)
 
 IMPATIENT = Config(retention=Retention(consumer_lag=5))
 either_kind = pytest.mark.parametrize("name", [None, "launcher"])
@@ -233,12 +244,14 @@ async def test_forgetting_a_name_forgets_its_gap(scheduler, journal):
         assert await take(events, 1) == [(Granted, ["live"])]
 
 
-async def test_a_lagged_subscription_that_was_left_ends_and_keeps_its_gap(scheduler):
+async def test_a_lagged_subscription_that_was_left_ends_and_keeps_its_gap(scheduler, journal):
     await lag_under_a_name(scheduler)
+    commits = journal.commits
     async with scheduler.subscribe("launcher") as events:
         read = asyncio.ensure_future(anext(events))
         await asyncio.sleep(0)
     assert await outcomes([read]) == [StopAsyncIteration]
+    assert journal.commits == commits
     assert [event async for event in events] == []
     async with scheduler.subscribe("launcher") as events:
         with pytest.raises(ConsumerLagged):
@@ -252,6 +265,14 @@ async def test_a_lagged_subscription_ends_quietly_with_its_scheduler(scheduler, 
         await churn(scheduler)
         await scheduler.__aexit__(None, None, None)
         assert [event async for event in events] == []
+
+
+async def test_a_lagged_subscription_whose_new_start_cannot_be_committed_raises_the_failure(scheduler, journal):
+    await lag_under_a_name(scheduler)
+    async with scheduler.subscribe("launcher") as events:
+        journal.is_full = True
+        with pytest.raises(SchedulerStopped, match="the disk is full"):
+            await anext(events)
 
 
 async def test_after_closing_only_the_unnamed_get_what_they_had_not_read(scheduler, journal):
