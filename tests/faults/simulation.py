@@ -133,10 +133,8 @@ class _Simulation:
             async with self._new_scheduler(draw_config(chance) if is_reloaded else None) as scheduler:
                 await self._check_recovery(scheduler)
                 world.offer(scheduler)
-                self._residents = [
-                    world.spawn(resident(scheduler, world.chance(chance.random())))
-                    for resident in (clients.hold, clients.hold, clients.listen, clients.vanish, self._pass_time)
-                ]
+                residents = clients.hold, clients.hold, clients.listen, clients.vanish, self._pass_time, self._inspect
+                self._residents = [world.spawn(each(scheduler, world.chance(chance.random()))) for each in residents]
                 stopped = world.spawn(_until_stopped(scheduler))
                 timer = world.spawn(self._pause(chance.randint(50, 600)))
                 await asyncio.wait([stopped, timer, callers], return_when=asyncio.FIRST_COMPLETED)
@@ -168,15 +166,24 @@ class _Simulation:
         await self._evict_holders(scheduler)
         await scheduler.resume()
         await scheduler.settle()
-        explanations = await scheduler.run(_explain_all)
+        await scheduler.run(self._require_nothing_ready)
+        await scheduler.configure(draw_config(self._chance, is_calm=True))
+        await self._drain(scheduler)
+        world.effects["progress resumes with no restart"] += 1
+
+    async def _inspect(self, scheduler, chance):
+        await self._world.pause(chance.randint(20, 150))
+        with suppress(SchedulerStopped):
+            await scheduler.run(lambda engine: (engine.schedule(), self._require_nothing_ready(engine)))
+
+    def _require_nothing_ready(self, engine):
+        world = self._world
+        explanations = [engine.explain(ask.app, ask.key) for ask in engine.asks() if ask.pending]
         world.effects.update(map(gist, explanations))
         # What a policy has failed for is tried again only at the next change.
         if not any(fault.startswith("policies") for fault in world.faults):
             ready = [str(each) for each in explanations if each.reason == "ready"]
-            world.require(not ready, "stuck", f"a settled scheduler does not grant what fits: {ready}")
-        await scheduler.configure(draw_config(self._chance, is_calm=True))
-        await self._drain(scheduler)
-        world.effects["progress resumes with no restart"] += 1
+            world.require(not ready, "stuck", f"a finished pass has not granted what fits: {ready}")
 
     async def _pause(self, ticks):
         await self._world.pause(ticks)
@@ -252,10 +259,6 @@ class _Simulation:
             await scheduler.settle()
         self._is_drained = True
         return await self._check_books(scheduler)
-
-
-def _explain_all(engine):
-    return [engine.explain(ask.app, ask.key) for ask in engine.asks() if ask.pending]
 
 
 def _finish_what_runs(engine):

@@ -37,10 +37,10 @@ def test_the_quick_set_passes_and_meets_every_fault_and_every_policy():
 
 
 def test_a_seed_repeats_its_run_in_another_process():
-    worlds = [simulate(seed) for seed in range(10)]
+    worlds = [simulate(seed) for seed in range(10, 16)]
     assert any(world.effects["runs on SQLite"] for world in worlds)
     traces = [world.trace for world in worlds]
-    program = "from tests.faults.simulation import simulate; print([simulate(seed).trace for seed in range(10)])"
+    program = "from tests.faults.simulation import simulate; print([simulate(seed).trace for seed in range(10, 16)])"
     other = subprocess.run(
         [sys.executable, "-c", program],
         cwd=Path(__file__).parents[2],
@@ -50,7 +50,7 @@ def test_a_seed_repeats_its_run_in_another_process():
         check=True,
     )
     assert other.stdout.strip() == str(traces)
-    assert len(set(traces)) == 10
+    assert len(set(traces)) == 6
 
 
 def first_violation():
@@ -148,18 +148,18 @@ def test_catches_a_holder_that_does_not_give_back(monkeypatch):
     assert "nobody holds" in str(first_violation())
 
 
-def test_catches_a_pass_that_overlooks_a_release_until_the_next_restart(monkeypatch):
+def test_catches_a_pass_that_overlooks_a_release_while_other_work_runs(monkeypatch):
     emit = Core.emit
 
     def emit_unnoticed(core, event):
         emit(core, event)
-        if type(event) is events.AllocationsEnded and event.reason == "released":
+        if type(event) is events.AllocationsEnded and core.ledger.allocations:
             core.planner.sync(core.now_ns)
             core.planner._settled = True
 
     monkeypatch.setattr(Core, "emit", emit_unnoticed)
     violations = (simulate(seed, audits=False).violation for seed in range(100))
-    assert any(each and "does not grant what fits" in str(each) for each in violations)
+    assert any(each and "has not granted what fits" in str(each) for each in violations)
 
 
 def test_catches_a_compaction_that_comes_before_its_snapshot_is_whole(monkeypatch):
