@@ -208,3 +208,12 @@ def test_questions_neither_hide_nor_add_a_deadline():
     cluster.dry_run(Ask("app", "try", {"cpu": 1}, where=Where(prefer_nodes=["absent"], prefer_wait_s=5)))
     cluster.demand()
     assert cluster.next_deadline == 30
+
+
+def test_a_unit_is_not_called_ready_on_the_room_that_is_kept_for_the_next():
+    cluster = Cluster(16, queues=[Queue("default", max={"cpu": 4})], preemption=Preemption())
+    cluster.start("low", "victims", 2, 2)
+    cluster.ask("high", "it", 2, 2, priority=5)
+    cluster.run()
+    cluster.finish("victims", 1)
+    assert (cluster.run(), cluster.reason("high", "it")) == ([], "preempting")

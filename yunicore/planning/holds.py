@@ -140,6 +140,7 @@ class Holds:
         for hold in self._ledger.holds.values():
             asks = self._holder(hold)
             if asks and asks[0] in skip and hold.kind == "preemption":
+                skip = ()  # The pass, too, gives a unit its own room and not that of the next.
                 continue
             if asks and hold.kind != "preemption" and self._ledger.config.backfill is not None:
                 others.append((hold, asks))
