@@ -43,14 +43,17 @@ class Core:
     def emit(self, event: events.LedgerEvent) -> None:
         if self.failure is not None or self.locked:
             self._refuse_change()
-        if self.now_ns != self.ledger.now_ns and type(event) is not events.TimePassed:
-            self.emit(events.TimePassed(self.now_ns))
+        ledger, unsaved = self.ledger, self.unsaved
         try:
-            apply(self.ledger, event)
+            if self.now_ns != ledger.now_ns and type(event) is not events.TimePassed:
+                apply(ledger, time_passed := events.TimePassed(self.now_ns))
+                if unsaved is not None:
+                    unsaved.append(time_passed)
+            apply(ledger, event)
         except BaseException as error:
             self.fail(error)
-        if self.unsaved is not None:
-            self.unsaved.append(event)
+        if unsaved is not None:
+            unsaved.append(event)
 
     def schedule(self, grants_max: int) -> int:
         if self.failure is not None or self.locked:

@@ -9,6 +9,8 @@ from yunicore.model import events
 from yunicore.model.bounds import to_ns
 from yunicore.model.config import Config
 
+_CHANGES_SLACK = 10_000
+
 
 def take_over(core: Core, config: Config | None, epoch: str) -> None:
     """Start writing to a new or replayed ledger. A config of None keeps the ledger's."""
@@ -53,8 +55,8 @@ def tidy(core: Core) -> None:
     if ledger.feed.backlog:
         for name in ledger.feed.lagging(retention.consumer_lag):
             core.emit(events.CursorLagged(name))
-    if ledger.changes.accounts or ledger.changes.reshaped_nodes:
-        ledger.changes.bound(ledger.row_count())
+    if (details := ledger.changes.count_details()) > _CHANGES_SLACK and details > 4 * ledger.row_count():
+        ledger.changes.forget_details()  # They have outgrown the ledger, as they do when no pass runs.
 
 
 def _expire_nodes(core: Core, ids: list[str]) -> None:

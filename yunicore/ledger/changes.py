@@ -33,8 +33,9 @@ class Changes:
         self.asks.clear()
         self.replanted.clear()
 
-    def bound(self, rows: int) -> None:
-        """Forget the details once they outgrow the ledger, as they do when no pass runs."""
-        if len(self.asks) + len(self.arrivals) + len(self.accounts) + len(self.reshaped_nodes) > 4 * rows + 10_000:
-            self.clear()
-            self.everything = True
+    def count_details(self) -> int:
+        return len(self.asks) + len(self.arrivals) + len(self.accounts) + len(self.reshaped_nodes)
+
+    def forget_details(self) -> None:
+        self.clear()
+        self.everything = True

@@ -33,7 +33,7 @@ from yunicore.model.views import (
     Revoked,
 )
 
-# Small enough that encoding one, which holds the interpreter's lock, does not stall the event loop.
+# Small enough that encoding one does not stall the event loop.
 _CHUNK_ROWS = 2_000
 
 _Value = TypeVar("_Value")
@@ -138,7 +138,7 @@ _Chunk = _Head | _Nodes | _Apps | _Asks | _Allocations | _EndedKeys | _Marks | _
 
 
 def capture(ledger: Ledger) -> Iterator[bytes]:
-    """Copies at once whatever can still change. The result may then be read on another thread, at leisure."""
+    """Copies at once whatever can still change. The result may then be read at leisure."""
     feed = ledger.feed
     parts: list[Iterable[_Chunk]] = [
         [_capture_head(ledger)],

@@ -9,6 +9,7 @@ The planner then places the units one by one, and drops the rest of the script a
 
 from collections.abc import Sequence
 from itertools import chain, repeat
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ Ints = NDArray[np.int64]
 
 _LANE_UNITS_MIN = 4
 _NO_RANK = 1 << 33
+_pending = attrgetter("pending")
 
 
 class Supply(NamedTuple):
@@ -112,7 +114,7 @@ def _units_allowed(lane: Lane, horizon: int, may_pass: bool) -> tuple[int, bool]
             return 0, False
         for shift, amount in lane.need.shape.lanes:
             most = min(most, max(0, (gate.room >> shift & LANE_MASK) - GUARD) // amount)
-    units = lane.left + sum([ask.pending for ask in lane.asks[lane.head + 1 : lane.head + most + 1]])
+    units = lane.left + sum(map(_pending, lane.asks[lane.head + 1 : lane.head + most + 1]))
     return min(most, units), units <= most
 
 
@@ -240,7 +242,9 @@ class _Levels:
             below, guarantee_share = self._below_guarantee(supply, owner, group, used)
             share = np.where(below, guarantee_share, share)
             rank = (0 if rank is None else rank) - GUARANTEE_BONUS * below
-        order = np.lexsort((share, parent) if rank is None else (share, rank, parent))
+        # numpy sorts 16-bit integers by radix, which is several times faster.
+        level = parent.astype(np.uint16) if len(self._branches) <= 1 << 16 else parent
+        order = np.lexsort((share, level) if rank is None else (share, rank, level))
         return units[order], parent[order]
 
     def _below_guarantee(

@@ -148,9 +148,8 @@ class NodeIndex:
                 wide.entries = [slot.entry for slot in wide.members]
                 heapify(wide.entries)
             else:
-                for slot in self.log[wide.seen - self.log_start :]:
-                    if slot in wide.members:
-                        heappush(wide.entries, slot.entry)
+                gained = self.log[wide.seen - self.log_start :]
+                _push_all(wide.entries, [slot.entry for slot in gained if slot in wide.members])
             wide.seen = self.log_end
         return wide
 
@@ -164,9 +163,8 @@ class NodeIndex:
                 own.entries = [slot.entry for slot in need.fitting(eligible)]
                 heapify(own.entries)
             else:
-                for slot in dict.fromkeys(need.fitting(self.log[own.seen - self.log_start :])):
-                    if slot in eligible:
-                        heappush(own.entries, slot.entry)
+                gained = dict.fromkeys(need.fitting(self.log[own.seen - self.log_start :]))
+                _push_all(own.entries, [slot.entry for slot in gained if slot in eligible])
             own.seen = self.log_end
         entries, packed, guards, placed = own.entries, need.packed, need.guards, need.placed
         while entries:
@@ -287,6 +285,15 @@ class NodeIndex:
             self.log.clear()
         self.log += slots
         self.log_end += len(slots)
+
+
+def _push_all(entries: list[NodeEntry], more: list[NodeEntry]) -> None:
+    if len(more) > len(entries):
+        entries += more
+        heapify(entries)
+    else:
+        for entry in more:
+            heappush(entries, entry)
 
 
 def mend_top(entries: list[NodeEntry]) -> None:

@@ -426,15 +426,24 @@ def is_hopeless(contender: Branch | Lane, unfit: set[Need]) -> bool:
     if isinstance(contender, Lane):
         return contender.need in unfit
     if contender.gate is None:
-        for need in contender.needs:  # noqa: SIM110 - This is the hot path, and `all` is three times slower.
-            if need not in unfit:
-                return False
-        return True
+        return contender.needs.keys() <= unfit
     room = contender.gate.room
-    for need in contender.needs:  # noqa: SIM110
+    for need in contender.needs:  # noqa: SIM110 - This is the hot path, and `all` is three times slower.
         if (room - need.packed) & need.guards == need.guards and need not in unfit:
             return False
     return True
+
+
+def first_hopeful(line: list[Entry], start: int, unfit: set[Need]) -> int:
+    """The position of the first contender from `start` on that is not hopeless, or the length of the line."""
+    for position in range(start, len(line)):
+        contender = line[position][3]
+        if type(contender) is Branch and contender.gate is None:  # The usual case, spared a call.
+            if not contender.needs.keys() <= unfit:
+                return position
+        elif not is_hopeless(contender, unfit):
+            return position
+    return len(line)
 
 
 def wants(needs: Iterable[Need], guards: int) -> bool:

@@ -20,7 +20,7 @@ from yunicore.planning.fragmentation import LeastFragmentation
 from yunicore.planning.grants import add_placed, no_grants
 from yunicore.planning.holds import Holds
 from yunicore.planning.nodes import NodeIndex
-from yunicore.planning.order import Branch, Lane, Tree, is_hopeless
+from yunicore.planning.order import Branch, Lane, Tree, first_hopeful, is_hopeless
 from yunicore.planning.placer import NO_NODE, Blocked, Placer
 from yunicore.planning.preemption import Preemptor
 from yunicore.planning.script import Performer
@@ -28,6 +28,8 @@ from yunicore.planning.script import Performer
 # Writing a script costs about as much as this many grants made one by one, plus some for each lane.
 _SCRIPT_COST_GRANTS = 48
 _LANES_PER_GRANT = 3
+# Each script that ends early doubles the wait for the next, up to this factor.
+_PATIENCE_MAX = 16
 # Building the node arrays pays for a script of at least one unit for every so many nodes.
 _NODES_PER_UNIT = 32
 _HORIZON_MIN = 8_192
@@ -131,7 +133,6 @@ class Planner:
         self._holders_served = False
         if self._performer is not None:
             self._performer, self._horizon = None, _HORIZON_MIN
-        self._patience = 1
         # A burst of new asks goes straight to a script.
         self._grants_since_script = arrived if arrived > _SCRIPT_COST_GRANTS and not self.nodes.unfit else 0
 
@@ -302,8 +303,7 @@ class Planner:
                 if (unfit or branch.gate) and is_hopeless(branch, unfit):
                     cursor = end
                 elif unfit and not branch.strict:
-                    while cursor < end and is_hopeless(line[cursor][3], unfit):
-                        cursor += 1
+                    cursor = first_hopeful(line, cursor, unfit)
                 branch.cursor = cursor
             if cursor < end:
                 child = line[cursor][3]
@@ -395,6 +395,6 @@ class Planner:
                 # One grant by the walk gets past whatever ended the script.
                 self._grants_since_script = self._script_threshold() - 1
             else:
-                self._patience *= 2
+                self._patience = min(2 * self._patience, _PATIENCE_MAX)
                 self._horizon = _HORIZON_MIN
         return len(grants.asks)

@@ -1,7 +1,9 @@
 """A caller's place in the writer's inbox, and what one turn of the writer has to tell the world."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from yunicore.journal.store import Frame
 from yunicore.model.views import Event
@@ -27,7 +29,7 @@ class Call:
             self.signal.set()
 
 
-class Turn(NamedTuple):
+class Turn(Struct):
     """Nothing in it may be seen before its frame, and every earlier one, is durable."""
 
     frame: Frame | None

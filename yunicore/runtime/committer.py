@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import anyio
 import anyio.abc
+import anyio.lowlevel
 
 from yunicore.journal import codec
 from yunicore.journal.standby import Standby
@@ -142,12 +143,10 @@ class Committer:
                     tasks.start_soon(self._write_snapshot, turn.frame.number, turn.snapshot)
 
     async def _write_snapshot(self, seq: int, chunks: Iterator[bytes]) -> None:
-        sizes = []
-
-        def measured() -> Iterator[bytes]:
-            for chunk in chunks:
-                sizes.append(len(chunk))
-                yield chunk
-
-        await self._in_thread(partial(self.store.write_snapshot, seq, codec.snapshot_frames(seq, measured())))
-        self._snapshot_bytes, self._is_snapshotting = sum(sizes), False
+        # Encoded here, a little at a time: a thread that did it would fight the writer for the interpreter's lock.
+        frames = []
+        for frame in codec.snapshot_frames(seq, chunks):
+            frames.append(frame)
+            await anyio.lowlevel.checkpoint()
+        await self._in_thread(partial(self.store.write_snapshot, seq, frames))
+        self._snapshot_bytes, self._is_snapshotting = sum(len(frame.payload) for frame in frames), False

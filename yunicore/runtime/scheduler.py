@@ -1,7 +1,7 @@
 """`Scheduler`: the engine behind one writer task, with a journal and a clock."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from types import TracebackType
@@ -83,12 +83,14 @@ class Scheduler:
             raise SchedulerStopped("the scheduler is not open; use it in `async with Scheduler(...) as scheduler`")
         return self._running
 
-    async def _call(self, method: Callable[..., _Result], *args: Any, **kwargs: Any) -> _Result:
-        return await self._writer.call(partial(method, self._hosted, *args, **kwargs))
+    def _call(self, method: Callable[..., _Result], *args: Any, **kwargs: Any) -> Awaitable[_Result]:
+        return self._writer.call(partial(method, self._hosted, *args, **kwargs))
 
-    async def _bulk(self, method: Callable[..., _Result], field: str, items: Iterable[Any], **kwargs: Any) -> _Result:
-        copied = check_items(items, field)
-        return await self._writer.call(partial(method, self._hosted, **{field: copied}, **kwargs), len(copied))
+    def _bulk(
+        self, method: Callable[..., _Result], field: str, items: Iterable[Any], **kwargs: Any
+    ) -> Awaitable[_Result]:
+        kwargs[field] = copied = check_items(items, field)
+        return self._writer.call(partial(method, self._hosted, **kwargs), len(copied))
 
     # The scheduler itself
 

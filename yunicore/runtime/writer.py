@@ -9,7 +9,7 @@ import math
 import secrets
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -36,6 +36,8 @@ from yunicore.runtime.waiters import Waiters
 _CALL_WEIGHT = 12
 _WEIGHT_PER_TURN = 2_500
 _GRANTS_PER_TURN = 2_500
+# A timer or a socket reaches the task that waits for it only on the event loop's second or third round.
+_ROUNDS_AFTER_A_LONG_TURN = 3
 # A manual clock waits for the calls of tasks that a deadline woke, but a task that never stops calling cannot halt it.
 _CATCH_UP_ROUNDS_MAX = 16
 
@@ -68,6 +70,7 @@ class Writer:
         self._alarm = anyio.CancelScope()
         self._alarm_ns: int | None = None
         self._is_held_back = False
+        self._was_long = self._owes_pass = False
 
     def now_ns(self) -> int:
         """Goes on from the journal's last event, so downtime does not count."""
@@ -90,9 +93,8 @@ class Writer:
         self.rouse()
         await wait_despite_cancellation(self.closed)
 
-    async def call(self, function: Callable[[], _Result], weight: int = 1) -> _Result:
-        result: _Result = await self.send(Call(function, self.backend.signal(), weight))
-        return result
+    def call(self, function: Callable[[], _Result], weight: int = 1) -> Awaitable[_Result]:
+        return self.send(Call(function, self.backend.signal(), weight))
 
     async def send(self, call: Call) -> Any:
         if self.is_closing:
@@ -226,7 +228,8 @@ class Writer:
                 if is_last:
                     return
                 if has_more or self.is_closing:
-                    await anyio.lowlevel.checkpoint()
+                    for _ in range(_ROUNDS_AFTER_A_LONG_TURN if self._was_long else 1):
+                        await anyio.lowlevel.checkpoint()
                     continue
             wake = self._wake = self.backend.signal()
             await wake.wait()
@@ -252,14 +255,18 @@ class Writer:
         upkeep.advance(core, self.now_ns())
         if waiters.left:
             waiters.give_back()
-        self._run_calls()
+        work = 0 if self._owes_pass else self._run_calls()
         may_grant = not (core.paused or self.is_closing)
-        if may_grant:
-            core.schedule(_GRANTS_PER_TURN)
+        # A full load of calls and the pass that follows it get a turn each.
+        self._owes_pass = may_grant and work >= _WEIGHT_PER_TURN
+        if may_grant and not self._owes_pass:
+            work += core.schedule(_GRANTS_PER_TURN)
+        self._was_long = work >= _GRANTS_PER_TURN // 4
         fresh, feed.fresh = feed.fresh, []
         if waiters:
             waiters.notice(fresh, answered)
-            waiters.expire(answered)
+            if not self._owes_pass:  # Even a timeout of 0 is given its pass.
+                waiters.expire(answered)
         upkeep.tidy(core)
         if is_last and core.now_ns != core.ledger.now_ns:
             core.emit(events.TimePassed(core.now_ns))
@@ -284,9 +291,10 @@ class Writer:
             self._committer.submit(core.ledger, core.unsaved, answered, fresh)
             core.unsaved = []
         self._answered = []
-        return is_busy or bool(self._inbox or waiters.left)
+        return is_busy or self._owes_pass or bool(self._inbox or waiters.left)
 
-    def _run_calls(self) -> None:
+    def _run_calls(self) -> int:
+        """Returns their weight."""
         core, inbox, answered = self.core, self._inbox, self._answered
         weight = 0
         while inbox and weight < _WEIGHT_PER_TURN:
@@ -307,6 +315,7 @@ class Writer:
                     call.result = result
             if core.failure is not None:
                 raise core.failure
+        return weight
 
     def _publish(self, turn: Turn) -> None:
         if turn.events:
