@@ -1,6 +1,7 @@
 """Commands about the config and applications."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from urllib.parse import quote
 
 from yunicore.engine.core import Core
@@ -45,8 +46,12 @@ def implicit_app(core: Core, queue: str | None, user: str, groups: Iterable[str]
     """The application that holds the transient asks of one user in one queue. Emits nothing."""
     user, groups = check_name(user, "user"), _check_groups(groups)
     path = _choose_queue(core, IMPLICIT_PREFIX, queue, user, groups)
-    id = IMPLICIT_PREFIX + ":".join([quote(part, safe="") for part in (path, user, *groups)])
-    return events.AppAdded(id, path, user, groups, True)
+    return events.AppAdded(_implicit_id(path, user, *groups), path, user, groups, True)
+
+
+@lru_cache(maxsize=1_024)
+def _implicit_id(*parts: str) -> str:
+    return IMPLICIT_PREFIX + ":".join([quote(part, safe="") for part in parts])
 
 
 def ensure_app(core: Core, added: events.AppAdded) -> None:

@@ -53,7 +53,7 @@ BUILT_IN = (Resource("cpu", "milli"), Resource("memory", "bytes"), Resource("gpu
 class Shape:
     """One distinct amount of resources, interned, with every form of it that the core needs."""
 
-    __slots__ = ("__weakref__", "amounts", "devices", "guards", "lanes", "packed", "stored")
+    __slots__ = ("__weakref__", "amounts", "devices", "guards", "lanes", "on_models", "packed", "stored")
 
     def __init__(self, stored: Stored, kinds: "Kinds") -> None:
         self.stored = stored
@@ -63,6 +63,8 @@ class Shape:
         self.guards = kinds.pack((name, GUARD) for name, _ in stored)
         self.devices = tuple((name, amount) for name, amount in stored if name in kinds.devices)
         self.amounts = kinds.to_amounts(item for item in stored if MODEL_SEPARATOR not in item[0])
+        # What `Kinds.shape_on` has answered, by model lanes.
+        self.on_models: dict[tuple[tuple[str, int], ...], Shape] = {}
 
 
 class Kinds:
@@ -103,8 +105,10 @@ class Kinds:
 
     def shape_on(self, shape: Shape, models: Mapping[str, str]) -> Shape:
         """What `shape` is charged on a node whose device kinds have these model lanes."""
-        extra = [(models[name], amount) for name, amount in shape.devices if name in models]
-        return self.shape(tuple(sorted((*shape.stored, *extra)))) if extra else shape
+        extra = tuple([(models[name], amount) for name, amount in shape.devices if name in models])
+        if extra and extra not in shape.on_models:
+            shape.on_models[extra] = self.shape(tuple(sorted(shape.stored + extra)))
+        return shape.on_models[extra] if extra else shape
 
     def pack(self, stored: Iterable[tuple[str, int]]) -> int:
         return sum(amount << self.shifts[name] for name, amount in stored)
