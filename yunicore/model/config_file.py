@@ -22,7 +22,10 @@ def load_config(path: str | os.PathLike[str]) -> Config:
             raise ConfigError([f"it is larger than the limit of {CONFIG_BYTES_MAX >> 20} MiB"])
         # Windows editors and shells add a byte-order mark, or save as UTF-16.
         encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        return check_config(read_config(tomllib.loads(content.decode(encoding))), Kinds())
+        text = content.decode(encoding)
+        if not text.strip():  # As a failed export leaves it. Reloading that would drain every queue.
+            raise ConfigError(["it is empty; for the defaults, put a comment in it"])
+        return check_config(read_config(tomllib.loads(text)), Kinds())
     except ConfigError as error:
         faults = error.faults
     except OSError as error:
