@@ -9,7 +9,7 @@ from yunicore.engine import allocations, asks, nodes, reads, records, submission
 from yunicore.engine.core import Core
 from yunicore.ledger import pictures
 from yunicore.ledger.state import Ledger
-from yunicore.model.bounds import NS_PER_S, check_int, check_name, check_seconds, to_ns
+from yunicore.model.bounds import NS_PER_S, check_epoch, check_int, check_seconds, to_ns
 from yunicore.model.config import DEFAULT_USER, Config
 from yunicore.model.errors import InvalidInput
 from yunicore.model.policies import Policies
@@ -42,7 +42,7 @@ class Engine:
         self._core = Core(Ledger(), policies, recording=False)
         self._is_hosted = False
         self._core.ledger.feed.listening = True
-        upkeep.take_over(self._core, config, check_name(epoch, "epoch"))
+        upkeep.take_over(self._core, config, check_epoch(epoch))
 
     @classmethod
     def _hosted_on(cls, core: Core) -> "Engine":
@@ -202,6 +202,7 @@ class Engine:
         """End some allocations and grant others in one step, checked on its net effect. Either list may be empty.
 
         Nodes, devices, selectors and maxima are checked. The order, holds and lending are the caller's to respect.
+        Unlike other commands it is not safe to repeat: with nothing to end, it would grant further pending units.
         """
         return allocations.exchange(self._sound_core, end, start, reason)
 

@@ -49,7 +49,7 @@ def update_node(
     draining: bool | None,
     withdrawn: Mapping[str, Sequence[str]] | None,
 ) -> None:
-    known = core.node(id).described
+    known = core.node(check_name(id, "id")).described
     described = msgspec.structs.replace(known)
     if resources is not None:
         described.capacity, described.devices = _check_resources(core, resources, known.devices)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from hashlib import blake2b
 from itertools import repeat
 from operator import attrgetter
 
@@ -11,18 +12,17 @@ from yunicore.engine.core import Core
 from yunicore.engine.tenants import open_app
 from yunicore.ledger.rows import Account, AppRow, AskRow
 from yunicore.model import bounds, events
-from yunicore.model.bounds import NAME_CHARS_MAX, check_int, check_items, check_name, encode_data
+from yunicore.model.bounds import NAME_CHARS_MAX, UNENCODABLE, check_int, check_items, check_name, encode_data
 from yunicore.model.errors import Conflict, InvalidInput, LimitExceeded, show
-from yunicore.model.requests import Ask
+from yunicore.model.requests import Ask, Gang, Where
 from yunicore.model.terms import Terms, check_terms
 
 _KNOWN_TERMS_MAX = 4_096
-_UNENCODABLE = (TypeError, OverflowError, UnicodeError, RecursionError)
 _ONLY_ASK, _ONLY_STR = {Ask}, {str}
 # Compared by identity, which tells them from True, False and floats. Any other object just takes the slower way.
 _ZERO, _ONE = 0, 1
 
-_terms_fields = attrgetter("resources", "count", "priority", "gang", "where", "duration_s", "preemptible")
+_terms_fields = attrgetter("resources", "count", "priority", "gang", "duration_s", "preemptible")
 # Unlike a tuple used as a key, an encoding tells True from 1, and can hold dicts and lists.
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -50,6 +50,7 @@ def known_terms(core: Core, ask: Ask, field: str) -> tuple[Terms, int]:
 
 def _signatures(asks: list[Ask]) -> list[bytes]:
     """Equal for asks with equal terms and count. Most asks set nothing but resources, which are quicker to encode."""
+    digests: dict[int, bytes] = {}
     return [
         _encode(ask.resources)
         if ask.count is _ONE
@@ -58,16 +59,26 @@ def _signatures(asks: list[Ask]) -> list[bytes]:
         and ask.where is None
         and ask.duration_s is None
         and ask.preemptible is True
-        else b"+" + _encode(_terms_fields(ask))  # Starts and then goes on, which no single encoded value does.
+        else _full_signature(ask, digests)
         for ask in asks
     ]
+
+
+def _full_signature(ask: Ask, digests: dict[int, bytes]) -> bytes:
+    """Many asks may share one `Where` that names thousands of nodes, so each is encoded once, and kept as a digest."""
+    where = ask.where
+    if where is not None and id(where) not in digests:
+        digests[id(where)] = blake2b(_encode(where), digest_size=16).digest()
+    # A dict would encode like a Gang or a Where. And no single encoded value starts with "+" and then goes on.
+    kinds = isinstance(ask.gang, Gang), isinstance(where, Where)
+    return b"+" + _encode((_terms_fields(ask), digests.get(id(where)), kinds))
 
 
 def _signature(ask: Ask) -> bytes:
     """Empty for fields that cannot be encoded, which are then checked every time."""
     try:
         return _signatures([ask])[0]
-    except _UNENCODABLE:
+    except UNENCODABLE:
         return b""
 
 
@@ -79,7 +90,7 @@ def _split_into_runs(core: Core, asks: list[Ask]) -> list[tuple[events.AskRun, T
                 raise InvalidInput(f"asks[{position}] is {show(ask)}; give an Ask")
     try:
         signatures = _signatures(asks)
-    except _UNENCODABLE:
+    except UNENCODABLE:
         signatures = list(map(_signature, asks))
     apps = [ask.app for ask in asks]
     keys = _check_column([ask.key for ask in asks], "key")
@@ -105,10 +116,9 @@ def _split_into_runs(core: Core, asks: list[Ask]) -> list[tuple[events.AskRun, T
 
 
 def _check_column(names: list[str], field: str) -> list[str]:
-    if set(map(type, names)) == _ONLY_STR and all(names):
-        joined = "".join(names)
-        if joined.isascii() and (len(joined) <= NAME_CHARS_MAX or max(map(len, names)) <= NAME_CHARS_MAX):
-            return names
+    is_text = set(map(type, names)) == _ONLY_STR
+    if is_text and all(names) and max(map(len, names)) <= NAME_CHARS_MAX and "".join(names).isascii():
+        return names
     return [check_name(name, f"asks[{position}].{field}") for position, name in enumerate(names)]
 
 

@@ -61,7 +61,7 @@ def ensure_app(core: Core, added: events.AppAdded) -> None:
 
 
 def move_app(core: Core, id: str, queue: str) -> None:
-    app, path = open_app(core, id), check_name(queue, "queue")
+    app, path = open_app(core, check_name(id, "id")), check_name(queue, "queue")
     if path != app.queue.path:
         _admit(core, path, app.user, app.groups)
         _create_if_missing(core, path)

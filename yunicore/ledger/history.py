@@ -7,6 +7,7 @@ from yunicore.model.resources import Kinds
 
 # After this many half-lives without use nothing is left, even of 2**62.
 _HALF_LIVES_TO_ZERO = 64
+_PRUNE_SLACK_ACCOUNTS = 1_000
 
 Average = tuple[int, dict[str, float]]
 
@@ -18,7 +19,7 @@ class History:
         self.averages: dict[str, Average] = {}
         self._kinds = kinds
         self._in_use: set[str] = set()
-        self._prune_at = 1_000
+        self._prune_at = _PRUNE_SLACK_ACCOUNTS
 
     def at(self, account: Account, now_ns: int) -> dict[str, float]:
         if account.history_key not in self.averages:
@@ -42,7 +43,7 @@ class History:
         self.mark(key, used_after)
         if len(self.averages) > self._prune_at:
             self.averages = dict(self.remembered(now_ns))
-            self._prune_at = 2 * len(self.averages) + 1_000
+            self._prune_at = 2 * len(self.averages) + _PRUNE_SLACK_ACCOUNTS
 
     def mark(self, key: str, used: int) -> None:
         if used:

@@ -10,6 +10,8 @@ import msgspec
 from yunicore.model.errors import InvalidInput, LimitExceeded, show
 
 NAME_CHARS_MAX = 512
+# An epoch ends every allocation id, which must itself pass as a name.
+EPOCH_CHARS_MAX = 64
 DATA_BYTES_MAX = 1 << 20
 DATA_DEPTH_MAX = 100
 BATCH_ITEMS_MAX = 1_000_000
@@ -31,6 +33,9 @@ AMOUNT_MAX = 2**62 - 1
 
 NS_PER_S = 1_000_000_000
 
+# What msgspec raises for a value that it cannot encode, or decode again.
+UNENCODABLE = (TypeError, ValueError, OverflowError, BufferError, RecursionError, msgspec.MsgspecError)
+
 _Item = TypeVar("_Item")
 
 
@@ -47,6 +52,13 @@ def check_name(value: object, field: str) -> str:
         raise InvalidInput(
             f"{field} is {show(value)}, which is not valid Unicode; remove its lone surrogates"
         ) from None
+
+
+def check_epoch(value: object) -> str:
+    epoch = check_name(value, "epoch")
+    if len(epoch) > EPOCH_CHARS_MAX:
+        raise LimitExceeded(f"epoch has {len(epoch):,} characters; the limit is {EPOCH_CHARS_MAX}")
+    return epoch
 
 
 def check_items(values: Iterable[_Item], field: str, items_max: int = BATCH_ITEMS_MAX) -> list[_Item]:
@@ -114,11 +126,11 @@ def encode_data(value: object, field: str) -> bytes:
             encoded = msgspec.msgpack.encode(value, order="deterministic")
         except TypeError:  # Only string keys can be sorted.
             encoded = msgspec.msgpack.encode(value)
-        if len(encoded) > DATA_BYTES_MAX:
-            raise LimitExceeded(f"{field} takes {len(encoded):,} bytes; the limit is {DATA_BYTES_MAX:,}")
-        decoded = msgspec.msgpack.decode(encoded)
-    except (TypeError, OverflowError, UnicodeError, RecursionError, msgspec.MsgspecError) as error:
+        decoded = msgspec.msgpack.decode(encoded) if len(encoded) <= DATA_BYTES_MAX else None
+    except UNENCODABLE as error:
         raise InvalidInput(f"{field} cannot be stored ({error}); use JSON-like values and bytes") from None
+    if len(encoded) > DATA_BYTES_MAX:
+        raise LimitExceeded(f"{field} takes {len(encoded):,} bytes; the limit is {DATA_BYTES_MAX:,}")
     if len(encoded) > DATA_DEPTH_MAX and _is_too_deep(decoded):
         raise LimitExceeded(f"{field} is nested more than {DATA_DEPTH_MAX} deep")
     return encoded

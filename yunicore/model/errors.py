@@ -1,6 +1,7 @@
 """Every error that yunicore raises on purpose, sorted by whose fault it is."""
 
 import difflib
+import reprlib
 from collections.abc import Iterable, Sequence
 
 from yunicore.model.views import Explanation
@@ -75,11 +76,17 @@ class SchedulerStopped(YunicoreError):
     """The scheduler is not running. If it failed, `__cause__` is the failure."""
 
 
+# Looks at only the start of a value, however large or deep that is.
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlevel, _BRIEF.maxlist, _BRIEF.maxtuple, _BRIEF.maxdict = 3, 16, 16, 8
+_BRIEF.maxstring = _BRIEF.maxlong = _BRIEF.maxother = 200
+
+
 def show(value: object) -> str:
     """A value as it appears in a message: quoted, on one line, and short."""
     try:
-        text = repr(value).replace("\n", " ")
-    except (ValueError, RecursionError):  # Python refuses to print huge integers and very deep nests.
+        text = repr(value[:80]) if type(value) is str else _BRIEF.repr(value).replace("\n", " ")
+    except ValueError:  # Python refuses to print huge integers.
         text = f"<a huge {type(value).__name__}>"
     return text if len(text) <= 80 else text[:77] + "..."
 
