@@ -15,6 +15,11 @@ from yunicore.ledger.state import Ledger
 
 CPU = {"cpu": 1}
 
+METHODS = {name for name, member in vars(Engine).items() if callable(member) and not name.startswith("_")}
+READS = {"allocations", "apps", "asks", "audit", "demand", "dry_run", "explain", "nodes", "queues", "reconcile"}
+READS |= {"records", "usage"}
+COMMANDS = METHODS - READS - {"schedule", "take_events"}
+
 
 class RecordedEngine(Engine):
     """Starts on `ledger` as a restarted scheduler would, and keeps what it would journal."""
@@ -82,6 +87,10 @@ def ids(allocations):
 
 def keys(rows):
     return [row.key for row in rows]
+
+
+def paths(engine):
+    return [queue.path for queue in engine.queues()]
 
 
 def replay(events, ledger=None):

@@ -30,7 +30,8 @@ def few(strategy, most=3):
     return st.lists(strategy, min_size=1, max_size=most)
 
 
-nodes = pick("n1", "n2", "n3")
+NODES = ("n1", "n2", "n3", "n4", "n5")
+nodes = pick(*NODES)
 apps = pick("a", "b", "c")
 users = pick("ada", "bob")
 groups = pick((), ("staff",), ("staff", "ml"))

@@ -1,14 +1,15 @@
-"""Random histories of every command. Set YUNICORE_HISTORIES for a longer run."""
+"""Random histories of every command. YUNICORE_SEEDS multiplies their number."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from msgspec.structs import replace
 
 from tests.engine import strategies as given
-from tests.engine.harness import RecordedEngine, ids, replay, state_of
+from tests.engine.harness import COMMANDS, RecordedEngine, ids, replay, state_of
 from yunicore import Ask, DoesNotFit, Ended, Grant, Granted, InvalidInput, Policies, Revoked, Survivor
 from yunicore.engine import asks as ask_commands
 from yunicore.ledger import snapshot
@@ -32,6 +33,10 @@ def among(rows, positions):
 class Histories(RuleBasedStateMachine):
     """`engine` is audited and read after every step. `quiet` gets each command once and is never looked at."""
 
+    def __init__(self, outcomes):
+        super().__init__()
+        self.outcomes = outcomes
+
     @initialize(
         config=given.configs,
         policies=given.pick(None, None, None, HOST_POLICIES),
@@ -46,11 +51,12 @@ class Histories(RuleBasedStateMachine):
         self.spoiler = None
         # What a subscriber would believe.
         self.live, self.revoked, self.ended = set(), set(), set()
-        for id, (resources, labels) in zip(("n1", "n2"), nodes):
-            self.add_node(id, resources, labels, [])
+        for resources, labels in nodes:
+            self.add_node(resources, labels, [])
         for id, (queue, user, groups) in zip("abc", apps):
             self.add_app(id, queue, user, groups)
-            self.add_app(id, None, user, groups)
+            if id not in self.engine.ledger.apps:
+                self.add_app(id, None, user, groups)
         for ask in asks:
             self.submit([ask], then_schedule=False)
         self.schedule(None)
@@ -67,7 +73,9 @@ class Histories(RuleBasedStateMachine):
             getattr(self.engine, name)(*args, **kwargs)
         except (InvalidInput, DoesNotFit):
             assert self.engine.state() == before
+            self.outcomes[name]["refused"] += 1
             return
+        self.outcomes[name]["accepted"] += 1
         getattr(self.quiet, name)(*args, **kwargs)
         if repeatable:
             with self.engine.unchanged():
@@ -82,6 +90,9 @@ class Histories(RuleBasedStateMachine):
 
     def some_asks(self, positions):
         return among(list(self.engine.ledger.asks.values()), positions)
+
+    def some_node(self, positions):
+        return (among(list(self.engine.ledger.nodes), positions) or ["n1"])[0]
 
     # Driving
 
@@ -103,6 +114,11 @@ class Histories(RuleBasedStateMachine):
         self.schedule_if(then_schedule)
 
     @rule()
+    def advance_to_the_next_deadline(self):
+        self.schedule(None)
+        self.command("advance_to", self.engine.next_deadline or self.engine.now + 1)
+
+    @rule()
     def take_a_snapshot(self):
         # Left unread until the end, as by a slow thread.
         self.snapshots.append((len(self.engine.journal), snapshot.capture(self.engine.ledger)))
@@ -113,30 +129,28 @@ class Histories(RuleBasedStateMachine):
     def configure(self, config):
         self.command("configure", config)
 
-    @rule(
-        id=given.nodes,
-        resources=given.node_resources,
-        labels=given.labels,
-        running=st.lists(given.survivors, max_size=2),
-    )
-    def add_node(self, id, resources, labels, running):
+    @rule(resources=given.node_resources, labels=given.labels, running=st.lists(given.survivors, max_size=2))
+    def add_node(self, resources, labels, running):
+        id = next((id for id in given.NODES if id not in self.engine.ledger.nodes), "n1")
+        running = [each for each in running if "gpu" in resources or "gpu" not in each.resources]
         self.command("add_node", id, resources, labels=labels, running=running)
 
     @rule(positions=given.positions, running=given.few(given.survivors, 2), join=st.booleans())
     def report_more_survivors(self, positions, running, join):
         for node in among(self.engine.nodes(), positions[:1]):
+            running = [each if node.devices else replace(each, resources={"cpu": 1}) for each in running]
             for ask in self.some_asks(positions[-1:]) if join else ():
                 running = [Survivor(running[0].id, ask.terms.shape.amounts, ask.app.id, ask.key, positions[0])]
             self.command("add_node", node.id, {**node.capacity, **node.devices}, labels=node.labels, running=running)
 
     @rule(
-        id=given.nodes,
+        positions=given.positions,
         change=st.fixed_dictionaries({"resources": given.node_resources})
         | st.fixed_dictionaries({"labels": given.labels})
         | given.pick({"draining": True}, {"draining": False}, {"withdrawn": {"gpu": ["0"]}}, {"withdrawn": {}}),
     )
-    def update_node(self, id, change):
-        self.command("update_node", id, **change)
+    def update_node(self, positions, change):
+        self.command("update_node", self.some_node(positions), **change)
 
     @rule(id=given.nodes, requeue=st.booleans())
     def remove_node(self, id, requeue):
@@ -146,9 +160,10 @@ class Histories(RuleBasedStateMachine):
     def add_app(self, id, queue, user, groups):
         self.command("add_app", id, queue=queue, user=user, groups=groups)
 
-    @rule(id=given.apps, queue=given.queues)
-    def move_app(self, id, queue):
-        self.command("move_app", id, queue)
+    @rule(id=given.apps, positions=given.positions)
+    def move_app(self, id, positions):
+        leaves = [queue.path for queue in self.engine.queues() if queue.leaf]
+        self.command("move_app", id, among([*leaves, "root.home.new"], positions)[0])
 
     @rule(id=given.apps)
     def remove_app(self, id):
@@ -213,11 +228,18 @@ class Histories(RuleBasedStateMachine):
     def renew(self, apps, nodes, positions):
         self.command("renew", apps=apps, nodes=nodes, allocations=self.some_ids(positions), repeatable=False)
 
-    @rule(end=st.lists(st.integers(0, 15), max_size=2), start=given.positions, node=given.nodes)
-    def exchange(self, end, start, node):
+    @rule(end=st.lists(st.integers(0, 15), max_size=2), start=given.positions)
+    def exchange(self, end, start):
         waiting = [ask for ask in self.engine.ledger.asks.values() if ask.pending]
-        grants = [Grant(ask.app.id, ask.key, node) for ask in among(waiting, start[:2])]
+        grants = [Grant(ask.app.id, ask.key, self.some_node(start)) for ask in among(waiting, start[:2])]
         self.command("exchange", among(sorted(self.engine.ledger.allocations), end), grants, repeatable=False)
+
+    @rule(positions=given.positions)
+    def exchange_for_the_same_room(self, positions):
+        for old in among([each for each in self.engine.allocations() if each.app in tuple("abc")], positions[:1]):
+            key = f"after {old.id}"
+            self.command("submit", [Ask(old.app, key, old.resources)])
+            self.command("exchange", [old.id], [Grant(old.app, key, old.node)], repeatable=False)
 
     @rule(key=given.keys, value=given.data)
     def set_records(self, key, value):
@@ -321,7 +343,9 @@ class Histories(RuleBasedStateMachine):
         engine.core.emit(events.Opened("next"))
         future = go_on(engine, engine.now)
         for heir in heirs:
-            assert go_on(heir, engine.now - 3) == future
+            heirs_future = go_on(heir, engine.now - 3)
+            # That node order learns from recent asks, and starts afresh after a restart.
+            assert heirs_future == future or engine.ledger.config.node_order == "least_fragmentation"
 
 
 def go_on(engine, now):
@@ -336,12 +360,21 @@ def go_on(engine, now):
     return [(type(event), event.allocations) for event in engine.take_events()]
 
 
-TestHistories = Histories.TestCase
-TestHistories.settings = settings(
-    max_examples=int(os.environ.get("YUNICORE_HISTORIES", 40)),
-    stateful_step_count=40,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
+def test_every_history_keeps_the_books_and_replays():
+    outcomes = defaultdict(Counter)
+    run_state_machine_as_test(
+        lambda: Histories(outcomes),
+        settings=settings(
+            max_examples=50 * int(os.environ.get("YUNICORE_SEEDS", "1")),
+            stateful_step_count=40,
+            derandomize=True,
+            phases=[Phase.generate],  # Shrinking a history takes minutes.
+            database=None,
+            deadline=None,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )
+    # Histories whose commands are mostly refused would prove little.
+    assert {name for name, counts in outcomes.items() if counts["accepted"]} == COMMANDS
+    total = sum(outcomes.values(), Counter())
+    assert total["accepted"] > 2 * total["refused"]
