@@ -61,7 +61,7 @@ def test_a_total_that_is_off_by_the_smallest_amount_is_named(busy, row, total, n
 
 INDEXES = {
     "the use of devices on node 'n'": lambda ledger: ledger.nodes["n"].device_used.popitem(),
-    "the set of allocations on node 'n'": lambda ledger: ledger.nodes["n"].allocations.popitem(),
+    "the set of allocations on node 'n'": lambda ledger: ledger.nodes["n"].indexed.popitem(),
     "the index of nodes": lambda ledger: ledger.nodes_by_serial.clear(),
     "lists other allocations": lambda ledger: ledger.apps["app"].asks["pool"].more_live.popitem(),
     "is not listed by its application": lambda ledger: ledger.apps["app"].asks.pop("pool"),

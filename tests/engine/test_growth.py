@@ -142,7 +142,7 @@ def peak_census(engine, numbers, *, passes):
 def small_caches(monkeypatch):
     """Caches that are emptied at a fixed size get a size that a short test reaches."""
     for module in [module for name, module in sys.modules.items() if name.startswith("yunicore.")]:
-        for name in filter(re.compile(r"_(CACHED|RECENT|KNOWN)_\w+_MAX|_\w+_SLACK_\w+").fullmatch, vars(module)):
+        for name in filter(re.compile(r"_(CACHED|RECENT|KNOWN)_\w+_MAX|_\w+_SLACK\w*").fullmatch, vars(module)):
             monkeypatch.setattr(module, name, 8)
 
 
