@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from tests.faults import grants
 from tests.faults.settings import ENDED_KEYS_S
 
+# These change nothing that a call's answer is held against.
+_UNPROBED = {"TimePassed", "CursorMoved", "CursorStarted", "CursorLagged", "HoldPlaced", "HoldDropped", "Renewed"}
+
 
 @dataclass
 class Owner:
@@ -82,7 +85,7 @@ class Books:
                 getattr(self, f"_on_{name}", _ignore)(event)
             except KeyError as error:
                 self._world.require(False, "twice", f"{event} names {error}, which is unknown or over")
-            for probe, seen in self._watches.values():
+            for probe, seen in () if name in _UNPROBED else self._watches.values():
                 seen.append(probe(self))
 
     @contextmanager

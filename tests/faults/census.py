@@ -63,4 +63,5 @@ EFFECTS = [
     "progress resumes after a restart",
     "progress resumes with no restart",
     "runs on SQLite",
+    "the disk holds the writer back",
 ]

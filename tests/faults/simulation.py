@@ -49,11 +49,17 @@ def is_on_sqlite(world):
 
 
 def _replacements(world, disk):
-    chance, epochs, perform = world.chance("limits"), itertools.count(), script.Performer.perform
+    chance, epochs = world.chance("limits"), itertools.count()
+    perform, is_behind = script.Performer.perform, committer.Committer.is_behind
 
     def perform_counted(*args, **kwargs):
         world.effects["a script is performed in bulk"] += 1
         return perform(*args, **kwargs)
+
+    def is_behind_counted(self):
+        if answer := is_behind.fget(self):
+            world.effects["the disk holds the writer back"] += 1
+        return answer
 
     return [
         (committer.Committer, "_in_thread", lambda self, function: disk.in_thread(function)),
@@ -61,6 +67,7 @@ def _replacements(world, disk):
         (writer.secrets, "token_hex", lambda size: f"e{next(epochs)}"),
         (logging.getLogger("yunicore"), "disabled", True),
         (script.Performer, "perform", perform_counted),
+        (committer.Committer, "is_behind", property(is_behind_counted)),
         # Small bounds bring about split passes, backpressure, bulk scripts and long snapshots in a small run.
         (writer, "_GRANTS_PER_TURN", chance.choice([1, 3, 2_500])),
         (writer, "_WEIGHT_PER_TURN", chance.choice([1, 2_500])),

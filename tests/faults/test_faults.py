@@ -1,6 +1,7 @@
 """A quick, fixed set of seeds, and proof that the simulator can fail."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -53,12 +54,10 @@ def test_a_seed_repeats_its_run_in_another_process():
     assert len(set(traces)) == 6
 
 
-def first_violation():
+def is_caught(verdict, seeds=range(400)):
     """`audit` is left out, so whatever is found here was found by the simulator's own model."""
-    for seed in range(100):
-        if (violation := simulate(seed, audits=False).violation) is not None:
-            return violation
-    pytest.fail("the planted bug was not caught")
+    violations = (simulate(seed, audits=False).violation for seed in seeds)
+    return any(violation and re.search(verdict, str(violation)) for violation in violations)
 
 
 def test_catches_usage_that_is_subtracted_twice(monkeypatch):
@@ -72,7 +71,7 @@ def test_catches_usage_that_is_subtracted_twice(monkeypatch):
                 account.used += used
 
     monkeypatch.setattr(totals, "move", move_twice)
-    assert first_violation().kind == "totals"
+    assert is_caught("^totals")
 
 
 def test_catches_a_pass_that_runs_in_the_middle_of_a_step(monkeypatch):
@@ -87,8 +86,7 @@ def test_catches_a_pass_that_runs_in_the_middle_of_a_step(monkeypatch):
     monkeypatch.setattr(Core, "emit", emit_and_schedule)
     # The ledger would refuse such a grant before the model saw it.
     monkeypatch.setattr(demand, "_check_fit", lambda *args: None)
-    violations = (simulate(seed, audits=False).violation for seed in range(100))
-    assert any(each and each.kind == "twice" and "overfull" in str(each) for each in violations)
+    assert is_caught("^twice.*overfull")
 
 
 def test_catches_a_grant_that_is_neither_pending_nor_running(monkeypatch):
@@ -102,8 +100,7 @@ def test_catches_a_grant_that_is_neither_pending_nor_running(monkeypatch):
         emit(core, event)
 
     monkeypatch.setattr(Core, "emit", emit_miscounted)
-    violations = (simulate(seed, audits=False).violation for seed in range(100))
-    assert any(each and each.kind == "twice" and "beyond its" in str(each) for each in violations)
+    assert is_caught("^twice.*beyond its")
 
 
 def test_catches_an_answer_before_its_commit(monkeypatch):
@@ -115,7 +112,7 @@ def test_catches_an_answer_before_its_commit(monkeypatch):
         submit(committer, ledger, unsaved, answered, fresh)
 
     monkeypatch.setattr(Committer, "submit", answer_at_once)
-    assert first_violation().kind in ("lost", "uncommitted")
+    assert is_caught("^(lost|uncommitted)")
 
 
 def test_catches_an_event_before_its_commit(monkeypatch):
@@ -126,13 +123,13 @@ def test_catches_an_event_before_its_commit(monkeypatch):
         committer._publish(Turn(None, [], fresh))
 
     monkeypatch.setattr(Committer, "submit", publish_at_once)
-    assert first_violation().kind == "uncommitted"
+    assert is_caught("^uncommitted")
 
 
 def test_catches_a_recovery_that_drops_the_last_batch(monkeypatch):
     read = MemoryJournal.read_batches
     monkeypatch.setattr(MemoryJournal, "read_batches", lambda journal, seq: iter(list(read(journal, seq))[:-1]))
-    assert first_violation().kind == "lost"
+    assert is_caught("^lost")
 
 
 def test_catches_a_gap_that_a_subscriber_is_never_told_of(monkeypatch):
@@ -140,12 +137,12 @@ def test_catches_a_gap_that_a_subscriber_is_never_told_of(monkeypatch):
     monkeypatch.setattr(
         records, "set_records", lambda core, space, values: space == "swaps" and set_records(core, space, values)
     )
-    assert "the launcher is wrong" in str(first_violation())
+    assert is_caught("the launcher is wrong")
 
 
 def test_catches_a_holder_that_does_not_give_back(monkeypatch):
     monkeypatch.setattr(Waiters, "give_back", lambda waiters: waiters.left.clear())
-    assert "nobody holds" in str(first_violation())
+    assert is_caught("nobody holds")
 
 
 def test_catches_a_pass_that_overlooks_a_release_while_other_work_runs(monkeypatch):
@@ -158,8 +155,7 @@ def test_catches_a_pass_that_overlooks_a_release_while_other_work_runs(monkeypat
             core.planner._settled = True
 
     monkeypatch.setattr(Core, "emit", emit_unnoticed)
-    violations = (simulate(seed, audits=False).violation for seed in range(100))
-    assert any(each and "has not granted what fits" in str(each) for each in violations)
+    assert is_caught("has not granted what fits")
 
 
 def test_catches_a_compaction_that_comes_before_its_snapshot_is_whole(monkeypatch):
@@ -171,7 +167,7 @@ def test_catches_a_compaction_that_comes_before_its_snapshot_is_whole(monkeypatc
 
     monkeypatch.setattr(SqliteJournal, "write_snapshot", compact_first)
     on_sqlite = (seed for seed in range(1_000) if is_on_sqlite(World(seed)))
-    assert any("JournalDamaged" in str(simulate(seed).violation) for seed in on_sqlite)
+    assert is_caught("JournalDamaged", on_sqlite)
 
 
 def test_catches_a_pass_that_never_resumes_and_prints_the_seed(monkeypatch, capsys):

@@ -17,7 +17,6 @@ class Violation(Exception):
 
     def __init__(self, kind, detail):
         super().__init__(f"{kind}: {detail}")
-        self.kind = kind
 
 
 class World:
