@@ -1,5 +1,7 @@
 """Submitting, repeating, cancelling, and how long an ended key is remembered."""
 
+from itertools import permutations
+
 import pytest
 
 from tests.engine.harness import CPU, ids, keys
@@ -75,6 +77,21 @@ def test_a_key_twice_in_one_call_is_a_repeat_or_a_conflict(engine, between):
         with engine.refusing(Conflict, "earlier in this call"):
             engine.submit([Ask("app", "k", CPU), *between, other])
     assert engine.submit([Ask("app", "k", CPU), *between, Ask("app", "k", CPU)]) == 1 + len(between)
+
+
+def test_asks_that_differ_in_one_value_of_one_field_are_told_apart(engine):
+    others = [
+        *OTHER_CONTENT,
+        Ask("app", "k", CPU, count=3),
+        Ask("app", "k", {"cpu": 2}, count=3),
+        Ask("app", "k", CPU, priority=2),
+        Ask("app", "k", CPU, gang="named"),
+        Ask("app", "k", CPU, where=Where(nodes=["m"])),
+        Ask("app", "k", CPU, duration_s=2),
+    ]
+    for pair in permutations(others, 2):
+        with pytest.raises(Conflict, match="earlier in this call"):
+            engine.submit(pair)
 
 
 def test_new_asks_among_repeats_keep_their_order_and_data(engine):

@@ -48,6 +48,9 @@ def test_spark_21383_an_executor_that_is_starting_counts_towards_the_target(star
     assert engine.grant() == []
     assert len(launching + later) == 4
 
+    engine.set_target("app", "executors", CPU, 5)
+    assert len(engine.grant()) == 1
+
 
 def test_spark_43510_an_end_that_overtakes_the_launch_is_final(engine):
     engine.set_target("app", "executors", CPU, 1)
