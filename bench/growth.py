@@ -54,8 +54,9 @@ async def churn(folder: Path, grants: int) -> None:
     live: deque[tuple[list[str], list[str]]] = deque()
     print(f"{'grants':>12} {'memory MiB':>11} {'Python blocks':>14} {'files MiB':>10} {'CPU s':>7}")
     async with Scheduler(config, journal=folder / "growth.db") as scheduler, scheduler.subscribe("launcher") as events:
-        for node in range(NODES):
-            await scheduler.add_node(f"node-{node}", {"cpu": 64, "memory": "256Gi"})
+        async with anyio.create_task_group() as tasks:
+            for node in range(NODES):
+                tasks.start_soon(scheduler.add_node, f"node-{node}", {"cpu": 64, "memory": "256Gi"})
         for number in range(1, rounds + 1):
             apps = await submit_round(scheduler, number)
             ids: list[str] = []

@@ -56,7 +56,8 @@ class PostgresServer:
 
     def create(self) -> None:
         self._data.mkdir()
-        (password_file := self._folder / "password").write_text(self._password)
+        (password_file := self._folder / "password").touch(0o600)
+        password_file.write_text(self._password)
         if self._owner is not None:
             for path in (self._folder, self._data, password_file):
                 os.chown(path, self._owner.pw_uid, self._owner.pw_gid)
@@ -114,6 +115,7 @@ def _install(folder: Path) -> Path:
 def _unpack_from_debian(folder: Path) -> Path:
     """apt-get, with lists and a cache of its own, downloads the package and whatever it needs that is missing."""
     lists, cache, unpacked = folder / "lists", folder / "cache", folder / "debian"
+    folder.chmod(0o711)  # Run by root, apt-get downloads as a user of its own.
     for each in (lists, cache / "archives"):
         (each / "partial").mkdir(parents=True)
     apt = ["apt-get", "-qq", f"-oDir::State::Lists={lists}", f"-oDir::Cache={cache}", "-oDebug::NoLocking=1"]
