@@ -108,7 +108,7 @@ class Liveness(_Settings, frozen=True, kw_only=True):
 class Retention(_Settings, frozen=True, kw_only=True):
     """How much of the past is kept: ended keys by age and number, and a subscriber's backlog in allocations.
 
-    A snapshot replaces the journal's events once they take `snapshot_after_bytes`, and half as much as the last one.
+    A snapshot replaces the journal's events once they take `snapshot_after_bytes`, and a quarter of the last one.
     """
 
     ended_keys_s: float = 86_400.0

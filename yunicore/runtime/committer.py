@@ -103,7 +103,8 @@ class Committer:
         self._uncommitted_bytes += len(frame.payload)
         self._bytes_since_snapshot += len(frame.payload)
         state = None
-        due_bytes = max(ledger.config.retention.snapshot_after_bytes, self._snapshot_bytes // 2)
+        # A byte of events takes about three times as long to replay as a byte of snapshot.
+        due_bytes = max(ledger.config.retention.snapshot_after_bytes, self._snapshot_bytes // 4)
         if self._bytes_since_snapshot > due_bytes and not self._is_snapshotting:
             state, self._is_snapshotting, self._bytes_since_snapshot = snapshot.capture(ledger), True, 0
         self.uncommitted.append(Turn(frame, answered, events, state))
