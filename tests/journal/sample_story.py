@@ -21,6 +21,7 @@ from yunicore import (
     Template,
     Where,
 )
+from yunicore.model.events import AppRegrouped
 
 CPU = {"cpu": 1}
 # Every sample has this among its ended asks, so that a later version can be shown to recognise a repeat.
@@ -90,6 +91,7 @@ async def _chapter(journal, name, config):
         await clock.advance(1)
         await scheduler.revoke([second], reason="maintenance", grace_s=500)
         await scheduler.move_app(app, "root.batch")
+        await scheduler.run(lambda engine: engine._core.emit(AppRegrouped(app, ("staff", "night"))))
         await scheduler.add_app(f"leaving-{name}", queue="root.ci", user="ada")
         await grant(Ask(f"leaving-{name}", "last", CPU, where=here))
         await scheduler.remove_app(f"leaving-{name}")

@@ -35,7 +35,7 @@ def add_node(
             raise Conflict(f"node {show(id)} is registered with other resources or labels; change it with update_node")
         described = known
     booking = survivors.check(core, described, running)
-    _check_totals(core, described, booking.used)
+    check_totals(core, described, booking.used)
     if node is None:
         core.emit(described)
     booking.emit(core)
@@ -63,7 +63,7 @@ def update_node(
         for kind, names in described.devices.items()
         if (out := tuple(n for n in names if n in asked.get(kind, ())))
     }
-    _check_totals(core, described, Counter())
+    check_totals(core, described, Counter())
     if described != known:
         core.emit(described)
 
@@ -145,7 +145,7 @@ def _check_withdrawn(core: Core, withdrawn: Mapping[str, Sequence[str]], node: e
     return checked
 
 
-def _check_totals(core: Core, described: events.NodeSet, booked: Counter[str]) -> None:
+def check_totals(core: Core, described: events.NodeSet, booked: Counter[str]) -> None:
     """Whatever is granted later, no total may outgrow its lane."""
     ledger, kinds = core.ledger, core.ledger.kinds
     if len(kinds.by_name.keys() | set(model_lanes(described).values())) > bounds.RESOURCE_KINDS_MAX:

@@ -115,6 +115,7 @@ _HANDLERS: dict[type, Callable[[Ledger, Any], None]] = {
     events.NodeRemoved: nodes.node_removed,
     events.AppAdded: tenancy.app_added,
     events.AppMoved: tenancy.app_moved,
+    events.AppRegrouped: tenancy.app_regrouped,
     events.AppClosed: tenancy.app_closed,
     events.AsksAdded: demand.asks_added,
     events.AskRestated: demand.ask_restated,

@@ -174,6 +174,14 @@ def app_moved(ledger: Ledger, event: events.AppMoved) -> None:
     _leave(ledger, former)
 
 
+def app_regrouped(ledger: Ledger, event: events.AppRegrouped) -> None:
+    app = ledger.apps[event.id]
+    totals.detach(ledger, app)
+    app.groups = event.groups
+    totals.attach(ledger, app)
+    ledger.changes.replanted.add(app)
+
+
 def app_closed(ledger: Ledger, event: events.AppClosed) -> None:
     app = ledger.apps[event.id]
     app.closing = True

@@ -73,6 +73,11 @@ class AppMoved(Record, tag="move"):
     queue: str
 
 
+class AppRegrouped(Record, tag="regroup"):
+    id: str
+    groups: tuple[str, ...]
+
+
 class AppClosed(Record, tag="app-"):
     """The application takes no more asks, and goes with its last one."""
 
@@ -214,6 +219,7 @@ LedgerEvent = (
     | NodeRemoved
     | AppAdded
     | AppMoved
+    | AppRegrouped
     | AppClosed
     | AsksAdded
     | AskRestated

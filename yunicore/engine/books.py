@@ -1,0 +1,401 @@
+"""`Books`: the ledger as an adapter's own pass sees it.
+
+It is built from what the ledger already has. Every application is in the default queue, and its accounts are its
+groups, each of which a limit that never binds gives a total. A node's id is its pool's name, a slash, and its own.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from yunicore.engine import allocations, nodes, records, tenants, upkeep
+from yunicore.engine.core import Core
+from yunicore.ledger import audit
+from yunicore.ledger.rows import AllocationRow, AskRow
+from yunicore.model import bounds, events
+from yunicore.model.bounds import AMOUNT_MAX, check_int, check_items, check_name, check_names, decode_data, encode_data
+from yunicore.model.config import DEFAULT_QUEUE, WILDCARD, Config, Limit, Retention
+from yunicore.model.errors import Conflict, DoesNotFit, InvalidInput, InvariantBroken, LimitExceeded, NotFound, show
+from yunicore.model.plain_kinds import PlainKinds, check_amounts
+from yunicore.model.resources import LANE_MASK, Resource, Stored
+from yunicore.model.terms import TermsSpec, check_priority
+from yunicore.planning.pool import Pool
+
+_CONFIG = Config(limits=[Limit(group=WILDCARD, max_running_apps=AMOUNT_MAX)], retention=Retention(ended_keys=0))
+
+
+class AskBatch(Struct, frozen=True):
+    """One ask of `count` units for each key. A key must be free within its application, as it is once its ask ends."""
+
+    app: str
+    keys: Sequence[str]
+    amounts: Mapping[str, int]
+    priority: int = 0
+    count: int = 1
+    data: Any = None
+
+
+class AskEntry(Struct, frozen=True, gc=False):
+    """An ask that has pending or live units. `held` is the node that is kept for it."""
+
+    number: int
+    app: str
+    key: str
+    amounts: Mapping[str, int]
+    priority: int
+    submitted_ns: int
+    data: Any
+    pending: int
+    allocations: list[str]
+    held: str | None
+
+
+class Placement(Struct, frozen=True, gc=False):
+    """A live allocation. Foreign work has an empty `app` and `key`. `revoked` is the reason that was given."""
+
+    id: str
+    app: str
+    key: str
+    node: str
+    amounts: Mapping[str, int]
+    granted_ns: int
+    revoked: str | None
+
+
+class Books:
+    """Checked commands, and totals in whole units of kinds that need no declaring. A refused command changes nothing.
+
+    An *account* is any name. Each allocation is charged to its node, its application and that application's accounts.
+    """
+
+    def __init__(self, core: Core) -> None:
+        self._core, self._ledger = core, core.ledger
+        if not core.ledger.config.limits:
+            tenants.configure(core, _CONFIG)
+        self._kinds = PlainKinds(core.ledger.kinds)
+        self._pools: dict[str, Pool] = {}
+        self._holds = {hold.ask: hold for hold in core.ledger.holds.values()}
+        for hold in self._holds.values():
+            pool, node = self._locate(hold.claims[0][1])
+            pool._held.setdefault(node, set()).add(hold.ask)
+        by_pool: dict[Pool, dict[str, Any]] = {}
+        for row in core.ledger.nodes.values():
+            pool, node = self._locate(row.serial)
+            by_pool.setdefault(pool, {})[node] = row
+        for pool, rows in by_pool.items():
+            pool._enter(rows)
+
+    @property
+    def now_ns(self) -> int:
+        """The scheduler's clock, which goes on across restarts and leaves out downtime."""
+        return self._core.now_ns
+
+    @property
+    def is_journaled(self) -> bool:
+        """If not, records are never read back, and need not be written."""
+        return self._core.unsaved is not None
+
+    def set_records(self, space: str, values: Mapping[str, Any]) -> None:
+        """Keep state of your own in the journal. None deletes a key."""
+        records.set_records(self._core, space, values)
+
+    def records(self, space: str) -> dict[str, Any]:
+        return records.records(self._core, space)
+
+    # Nodes
+
+    def pool(self, name: str) -> Pool:
+        """The pool of this name, which has no slash. It is empty until it is given nodes."""
+        if name not in self._pools:
+            if "/" in check_name(name, "pool"):
+                raise InvalidInput(f"pool is {show(name)}; give a name without a slash")
+            self._pools[name] = Pool(name, self._kinds)
+        return self._pools[name]
+
+    def set_node(self, pool: Pool, node: str, capacity: Mapping[str, int], *, draining: bool = False) -> None:
+        """Add a node, or change it. Its allocations stay, even above a lower capacity."""
+        id = check_name(f"{pool.name}/{check_name(node, 'node')}", "the node's id within its pool")
+        stored = check_amounts(capacity, "capacity")
+        described = events.NodeSet(id, stored, {}, {}, {}, bounds.check_flag(draining, "draining"))
+        nodes.check_totals(self._core, described, Counter())
+        self._declare(stored)
+        self._core.emit(described)
+        if node in pool._rows:
+            pool._reshape(node)
+        else:
+            pool._enter({node: self._ledger.nodes[id]})
+
+    def remove_node(self, pool: Pool, node: str) -> None:
+        """End its allocations and holds with it."""
+        row = pool._row(node)
+        for ask in list(pool._held.get(node, ())):
+            self.drop_hold(ask)
+        nodes.remove_node(self._core, row.id, False)
+        pool._leave(node)
+
+    # Applications and asks
+
+    def set_app(self, app: str, user: str, accounts: Iterable[str]) -> None:
+        """Add an application, or move it with all that it holds to other accounts."""
+        app, user = check_name(app, "app"), check_name(user, "user")
+        names = tuple(check_names(accounts, "accounts", bounds.GROUPS_MAX))
+        row = self._ledger.apps.get(app)
+        if row is None:
+            self._core.emit(events.AppAdded(app, DEFAULT_QUEUE, user, names, False))
+        elif row.user != user:
+            raise Conflict(f"application {show(app)} belongs to user {show(row.user)}")
+        elif row.groups != names:
+            self._core.emit(events.AppRegrouped(app, names))
+
+    def remove_app(self, app: str) -> None:
+        """End its asks and allocations with it."""
+        if (row := self._ledger.apps.get(check_name(app, "app"))) is not None:
+            self.release([id for ask in row.asks.values() for id in ask.live_ids()])
+            self.cancel([ask.serial for ask in row.asks.values()])
+            self._core.emit(events.AppClosed(row.id))
+
+    def add_asks(self, batch: AskBatch) -> range:
+        """Returns the numbers of the asks, which are never used again."""
+        app, keys = self._core.app(batch.app), _check_keys(batch.keys)
+        if len(set(keys)) < len(keys) or not app.asks.keys().isdisjoint(keys):
+            raise Conflict(f"one of the keys {show(keys)} is repeated, or is in use in {show(app.id)}")
+        if not (stored := check_amounts(batch.amounts, "amounts")):
+            raise InvalidInput(f"amounts is {show(batch.amounts)}; ask for more than zero of at least one resource")
+        terms = TermsSpec(stored, check_priority(batch.priority, "priority"))
+        count = check_int(batch.count, "count", 1, bounds.UNITS_MAX)
+        data: list[bytes | None] | None = None if batch.data is None else [encode_data(batch.data, "data")] * len(keys)
+        first = self._ledger.next_ask
+        if keys:
+            self._declare(stored)
+            self._forget_ended()
+            self._core.emit(events.AsksAdded([events.AskRun(app.id, terms, count, "counted", keys, data)]))
+        return range(first, self._ledger.next_ask)
+
+    def cancel(self, asks: Iterable[int]) -> None:
+        """Withdraw what they have pending, and drop their holds. Their allocations stay."""
+        known = self._ledger.asks
+        numbers = [known[n].serial for n in dict.fromkeys(check_items(asks, "asks")) if n in known and known[n].pending]
+        for number in numbers:
+            self.drop_hold(number)
+        if numbers:
+            self._core.emit(events.AsksCancelled(numbers))
+
+    def hold(self, ask: int, pool: Pool, node: str) -> None:
+        """Keep a node for a pending ask, in place of any other: only its holders are granted anything there."""
+        number, serial = self._pending(ask).serial, pool._row(node).serial
+        self.drop_hold(number)
+        self._core.emit(events.HoldPlaced(number, "preemption", [(number, serial)]))
+        self._holds[number] = self._ledger.holds[self._ledger.next_hold - 1]
+        pool._held.setdefault(node, set()).add(number)
+        pool._reopen(node)
+
+    def drop_hold(self, ask: int) -> None:
+        if ask in self._holds:
+            self._core.emit(events.HoldDropped(self._holds[ask].serial))
+            pool, node = self._locate(self._holds.pop(ask).claims[0][1])
+            pool._held[node].remove(ask)
+            if not pool._held[node]:
+                del pool._held[node]
+            pool._reopen(node)
+
+    # Allocations
+
+    def grant(self, asks: Sequence[int], pool: Pool, nodes: Sequence[str]) -> list[str]:
+        """One pending unit of each ask goes to the node beside it, and its hold ends. Returns the allocations' ids.
+
+        Room and holds are checked. Order, limits and draining are the caller's to respect.
+        """
+        ledger = self._ledger
+        try:
+            rows, places = [ledger.asks[ask] for ask in asks], [pool._rows[node] for node in nodes]
+        except KeyError as error:
+            raise NotFound(f"there is no ask, or no node in pool {show(pool.name)}, called {error}") from None
+        if len(rows) != len(places):
+            raise InvalidInput(f"there are {len(rows)} asks and {len(places)} nodes; give a node for each")
+        _check_pending(rows)
+        guards = ledger.kinds.guards
+        rooms = {place: guards + place.capacity - place.used for place in places}
+        for row, place in zip(rows, places):
+            shape = row.terms.shape
+            rooms[place] = room = rooms[place] - shape.packed
+            if room & shape.guards != shape.guards:
+                raise DoesNotFit(f"node {show(place.id)} has no room for ask {show(row.key)} of {show(row.app.id)}")
+        if self._holds:
+            for ask, node in zip(asks, nodes):
+                if node in pool._held and ask not in pool._held[node]:
+                    raise DoesNotFit(f"node {show(node)} is held for another ask")
+            for ask in asks:
+                self.drop_hold(ask)
+        if rows:
+            self._core.emit(events.UnitsGranted([row.serial for row in rows], [place.serial for place in places], {}))
+            pool._reload(set(nodes))
+        return list(islice(reversed(ledger.allocations), len(rows)))[::-1]
+
+    def book(self, ask: int, pool: Pool, node: str) -> str:
+        """Like `grant`, for work that already runs: neither a lack of room nor a hold refuses it."""
+        row = self._pending(ask)
+        # No id that is granted has a dot, and foreign ones start with a letter.
+        id = f"{row.serial}.{row.next_index}"
+        self._book(events.Booking(id, row.serial, None, row.terms.spec.stored, {}), pool, node)
+        self.drop_hold(row.serial)
+        return id
+
+    def book_foreign(self, id: str, amounts: Mapping[str, int], pool: Pool, node: str) -> None:
+        """Charge a node alone, with or without room, in place of whatever has this id. It starts with a letter."""
+        if not check_name(id, "id")[0].isalpha():
+            raise InvalidInput(f"id is {show(id)}; give one that starts with a letter")
+        self._book(events.Booking(id, None, None, check_amounts(amounts, "amounts"), {}), pool, node)
+
+    def check_booking(self, amounts: Mapping[str, int]) -> None:
+        """Raise unless these amounts could be asked for and booked anywhere, for steps that must not stop halfway."""
+        ledger, stored = self._ledger, check_amounts(amounts, "amounts")
+        taken = ledger.kinds.unpack(ledger.capacity + ledger.root.used + ledger.foreign_used)
+        for name, amount in stored:
+            if taken.get(name, 0) + amount > AMOUNT_MAX:
+                raise LimitExceeded(f"capacity and use of {show(name)} together would pass {AMOUNT_MAX:,}")
+        self._declare(stored)
+
+    def revoke(self, ids: Iterable[str], reason: str) -> None:
+        """Mark allocations. They stay charged until they are released, and the first reason stands."""
+        allocations.revoke(self._core, ids, reason, None)
+
+    def release(self, ids: Iterable[str]) -> None:
+        ids, live = check_names(ids, "ids"), self._ledger.allocations
+        touched: dict[Pool, set[str]] = {}
+        for id in ids:
+            if id in live:
+                pool, node = self._locate(live[id].node.serial)
+                touched.setdefault(pool, set()).add(node)
+        allocations.release(self._core, ids, False, None)
+        for pool, changed in touched.items():
+            pool._reload(changed)
+
+    # Reading
+
+    def used(self, account: str) -> dict[str, int]:
+        """What is charged to an account. Zeros are left out."""
+        row = self._ledger.root.tenants.get(("group", account))
+        return {} if row is None else self._kinds.read(row.used)
+
+    def used_by_app(self, app: str) -> dict[str, int]:
+        row = self._ledger.apps.get(app)
+        return self._kinds.read(row.used) if row is not None and row.used else {}
+
+    def headroom(self, limits: Iterable[tuple[str, Mapping[str, int]]]) -> dict[str, int]:
+        """The least room under these pairs of an account and its maximum. A kind that none names is left out."""
+        accounts, shifts = self._ledger.root.tenants, self._kinds.shifts
+        least: dict[str, int] = {}
+        for account, most in limits:
+            row = accounts.get(("group", account))
+            for name, room in most.items():
+                if row is not None and name in shifts:
+                    room -= row.used >> shifts[name] & LANE_MASK
+                if room <= least.get(name, room):
+                    least[name] = room
+        return least
+
+    def revoked(self, reason: str) -> dict[str, dict[str, int]]:
+        """By account, the part of its use that has been revoked for this reason."""
+        packed: dict[str, int] = {}
+        for id, revocation in self._ledger.revocations.items():
+            row = self._ledger.allocations[id]
+            for account in row.ask.app.groups if row.ask is not None and revocation.reason == reason else ():
+                packed[account] = packed.get(account, 0) + row.shape.packed
+        return {account: self._kinds.read(total) for account, total in packed.items()}
+
+    def revocation(self, id: str) -> str | None:
+        """The reason for which a live allocation was revoked, if it was."""
+        return self._ledger.revocations[id].reason if id in self._ledger.revocations else None
+
+    def placement(self, id: str) -> Placement:
+        if id not in self._ledger.allocations:
+            raise NotFound(f"there is no live allocation {show(id)}")
+        return self._placement(self._ledger.allocations[id])
+
+    def placements(self, pool: Pool, node: str) -> list[Placement]:
+        """What is on a node, oldest first."""
+        return [self._placement(row) for row in self._ledger.rows_on(pool._row(node))]
+
+    def asks(self) -> Iterator[AskEntry]:
+        """Every ask, oldest first."""
+        for row in list(self._ledger.asks.values()):
+            hold, terms = self._holds.get(row.serial), row.terms
+            yield AskEntry(
+                row.serial,
+                row.app.id,
+                row.key,
+                self._kinds.read(terms.shape.packed),
+                terms.spec.priority,
+                row.submitted_ns,
+                decode_data(row.data),
+                row.pending,
+                row.live_ids(),
+                None if hold is None else self._locate(hold.claims[0][1])[1],
+            )
+
+    def audit(self, differences: Iterable[str] = ()) -> None:
+        """Recompute every total. A difference, or one of the caller's own, raises `InvariantBroken` for good."""
+        checks = [audit.differences(self._ledger), *[pool._differences() for pool in self._pools.values()], differences]
+        for check in checks:
+            if found := list(islice(check, 10)):
+                self._core.fail(InvariantBroken("the audit failed: " + "; ".join(found)))
+
+    # Helpers
+
+    def _placement(self, row: AllocationRow) -> Placement:
+        app, key = ("", "") if row.ask is None else (row.ask.app.id, row.ask.key)
+        node, amounts = row.node.id.partition("/")[2], self._kinds.read(row.shape.packed)
+        return Placement(row.id, app, key, node, amounts, row.granted_ns, self.revocation(row.id))
+
+    def _locate(self, serial: int) -> tuple[Pool, str]:
+        pool, _, node = self._ledger.nodes_by_serial[serial].id.partition("/")
+        return self.pool(pool), node
+
+    def _pending(self, ask: int) -> AskRow:
+        if ask not in self._ledger.asks:
+            raise NotFound(f"there is no ask number {show(ask)}")
+        _check_pending([self._ledger.asks[ask]])
+        return self._ledger.asks[ask]
+
+    def _book(self, booking: events.Booking, pool: Pool, node: str) -> None:
+        row = pool._row(node)
+        nodes.check_totals(self._core, row.described, Counter(dict(booking.stored)))
+        self._declare(booking.stored)
+        self.release([booking.id])
+        self._forget_ended()
+        self._core.emit(events.SurvivorsBooked(row.serial, [booking]))
+        pool._reload((node,))
+
+    def _declare(self, stored: Stored) -> None:
+        known, config = self._ledger.kinds.by_name, self._ledger.config
+        if new := [name for name, _ in stored if name not in known]:
+            if len(known) + len(new) > bounds.RESOURCE_KINDS_MAX:
+                raise LimitExceeded(f"with {show(new)} there would be over {bounds.RESOURCE_KINDS_MAX} resource kinds")
+            self._core.emit(events.Configured(replace(config, resources=[*config.resources, *map(Resource, new)])))
+            self._kinds.catch_up()
+
+    def _forget_ended(self) -> None:
+        if self._ledger.ended_keys.keys:
+            upkeep.tidy(self._core)
+
+
+def _check_keys(keys: Sequence[str]) -> list[str]:
+    listed = check_items(keys, "keys")
+    if set(map(type, listed)) == {str} and all(listed) and "".join(listed).isascii():
+        check_name(max(listed, key=len), "an item of keys")
+        return listed
+    return [check_name(key, "an item of keys") for key in listed]
+
+
+def _check_pending(rows: list[AskRow]) -> None:
+    if len(set(rows)) == len(rows) and all(row.pending for row in rows):
+        return
+    left = {row: row.pending for row in rows}
+    for row in rows:
+        left[row] -= 1
+        if left[row] < 0:
+            raise Conflict(f"ask {show(row.key)} of {show(row.app.id)} has only {row.pending} pending units")

@@ -1,0 +1,239 @@
+"""`Conductor`: runs an adapter's own pass on a scheduler whose built-in one is off, and delivers what it has to say."""
+
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+from types import TracebackType
+from typing import Generic, Protocol, Self, TypeVar
+
+import anyio
+import msgspec
+
+from yunicore.engine.books import Books
+from yunicore.journal.locate import JournalLocation
+from yunicore.model.bounds import DATA_BYTES_MAX, NS_PER_S
+from yunicore.model.errors import InvalidInput, JournalError, SchedulerStopped
+from yunicore.runtime.backend import Backend, wait_despite_cancellation
+from yunicore.runtime.clock import ManualClock
+from yunicore.runtime.scheduler import Scheduler
+
+_OWNER_SPACE = "yunicore.owner"
+_OUTBOX_SPACE = "yunicore.outbox"
+_PART_BYTES = DATA_BYTES_MAX // 2
+
+_Message = TypeVar("_Message")
+_Message_co = TypeVar("_Message_co", covariant=True)
+_Result = TypeVar("_Result")
+_log = logging.getLogger("yunicore")
+
+
+class Pass(Protocol[_Message_co]):
+    """An adapter's state and decisions. Its methods run on the writer."""
+
+    def step(self) -> int | None:
+        """Do a bounded part of what is due. Returns when to be called next, on `Books.now_ns`, if no command comes."""
+
+    def finish(self) -> _Message_co | None:
+        """Called after each step and command: write your records, and return what must be sent, if anything."""
+
+
+class Conductor(Generic[_Message]):
+    """Use it in `async with`. On opening, `restore` builds the pass from the books, which a journal may have filled.
+
+    Messages go to `deliver` one at a time, in order, once they are durable. With a journal they are stored with the
+    step that made them, as `message_type`, so that a crash may repeat some but loses none. `owner` marks the journal.
+    """
+
+    def __init__(
+        self,
+        owner: str,
+        restore: Callable[[Books], Pass[_Message]],
+        deliver: Callable[[_Message], Awaitable[None]],
+        message_type: type[_Message],
+        *,
+        journal: JournalLocation | None = None,
+        clock: ManualClock | None = None,
+    ) -> None:
+        self._scheduler = Scheduler(journal=journal, paused=True, clock=clock)
+        self._owner, self._restore, self._deliver, self._message_type = owner, restore, deliver, message_type
+        self._clock = clock
+        self._is_started = False
+        # Each message with the keys of its records, and the keys of those delivered since the last step.
+        self._outbox: list[tuple[_Message, list[str]]] = []
+        self._delivered: list[str] = []
+        self._next_message = 0
+        self._due_ns: int | None = None
+        self._settling: list[anyio.Event] = []
+
+    async def __aenter__(self) -> Self:
+        await self._scheduler.__aenter__()
+        self._writer = self._scheduler._writer
+        try:
+            await self._writer.call(self._open)
+        except BaseException:
+            await self._writer.close()
+            raise
+        self._roused, self._ended, self._scope = anyio.Event(), anyio.Event(), anyio.CancelScope()
+        self._backend = Backend()
+        self._backend.spawn(self._live, lambda _: self._end())
+        if self._clock is not None:
+            self._clock._driven.append(self)
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        try:
+            self._scope.cancel()
+            await wait_despite_cancellation(self._ended)
+            with anyio.CancelScope(shield=True), contextlib.suppress(SchedulerStopped):
+                await self._writer.call(self._forget_delivered)
+        finally:
+            await self._writer.close()
+
+    def start(self) -> None:
+        """Nothing is stepped or delivered until this is called, which a command may do."""
+        self._is_started = True
+        self._roused.set()
+
+    async def run(self, command: Callable[[], _Result], items: int = 1) -> _Result:
+        """Run a synchronous function on the writer, and have the pass step after it. `items` says how large it is.
+
+        It refuses its input by raising `InvalidInput` before it has changed anything. Any other error may have left
+        it half done, so that stops the scheduler, and nothing that it did is journaled.
+        """
+        return await self._scheduler._writer.call(partial(self._command, command), items)
+
+    async def read(self, function: Callable[[], _Result]) -> _Result:
+        """Run a synchronous function on the writer that changes nothing."""
+        return await self._scheduler._writer.call(function)
+
+    async def settle(self) -> None:
+        """Return when the pass has nothing to do now, and all messages are delivered."""
+        writer = self._scheduler._writer
+        if not self._ended.is_set():
+            self._settling.append(settled := anyio.Event())
+            self._roused.set()
+            await settled.wait()
+        if self._ended.is_set():
+            raise writer.stopped()
+
+    async def wait_closed(self) -> None:
+        """Return when it is closed. If it stops by failing, raise `SchedulerStopped`."""
+        await self._scheduler.wait_closed()
+
+    async def catch_up(self) -> int | None:
+        """For a `ManualClock`."""
+        try:
+            await self.settle()
+        except SchedulerStopped:
+            return None
+        return None if self._due_ns is None else self._due_ns - self._writer.now_ns()
+
+    # On the writer
+
+    def _open(self) -> None:
+        ledger = self._writer.core.ledger
+        is_new = not (ledger.records or ledger.nodes or ledger.apps or ledger.config.queues or ledger.config.limits)
+        if not is_new and ledger.records.get(_OWNER_SPACE) != {self._owner: msgspec.msgpack.encode(True)}:
+            raise JournalError(f"the journal was not written by {self._owner}; give it one of its own")
+        self._books = Books(self._writer.core)
+        self._books.set_records(_OWNER_SPACE, {self._owner: True})
+        parts: dict[int, dict[str, bytes]] = {}
+        for key, part in sorted(self._books.records(_OUTBOX_SPACE).items()):
+            parts.setdefault(int(key.partition(".")[0]), {})[key] = part
+        for number, stored in sorted(parts.items()):
+            message = msgspec.msgpack.decode(b"".join(stored.values()), type=self._message_type)
+            self._outbox.append((message, list(stored)))
+            self._next_message = number + 1
+        self._pass = self._restore(self._books)
+        self._finish()
+
+    def _command(self, command: Callable[[], _Result]) -> _Result:
+        self._roused.set()
+        try:
+            result = command()
+        except BaseException as error:
+            changes = self._writer.core.ledger.changes
+            if isinstance(error, InvalidInput) and not (changes.accounts or changes.nodes or changes.reshaped_nodes):
+                raise
+            self._writer.core.fail(error)
+        self._finish()
+        return result
+
+    def _step(self) -> list[tuple[_Message, list[str]]]:
+        self._roused = anyio.Event()
+        try:
+            self._forget_delivered()
+            self._due_ns = self._pass.step()
+        except BaseException as error:
+            self._writer.core.fail(error)
+        self._finish()
+        taken, self._outbox = self._outbox, []
+        return taken
+
+    def _finish(self) -> None:
+        try:
+            if (message := self._pass.finish()) is not None:
+                self._outbox.append((message, self._store(message) if self._books.is_journaled else []))
+        except BaseException as error:
+            self._writer.core.fail(error)
+        # The built-in pass, which would read these, never runs.
+        changes = self._writer.core.ledger.changes
+        changes.clear()
+        changes.everything = True
+
+    def _store(self, message: _Message) -> list[str]:
+        encoded, keys = msgspec.msgpack.encode(message), []
+        for start in range(0, len(encoded), _PART_BYTES):
+            keys.append(f"{self._next_message}.{start:012}")
+            self._books.set_records(_OUTBOX_SPACE, {keys[-1]: encoded[start : start + _PART_BYTES]})
+        self._next_message += 1
+        return keys
+
+    def _forget_delivered(self) -> None:
+        if self._delivered:
+            self._books.set_records(_OUTBOX_SPACE, dict.fromkeys(self._delivered))
+            self._delivered.clear()
+
+    # The task
+
+    async def _live(self) -> None:
+        with self._scope, contextlib.suppress(SchedulerStopped):
+            while True:
+                settling = len(self._settling)
+                if self._is_started:
+                    if await self._step_and_deliver():
+                        continue
+                else:
+                    self._roused = anyio.Event()
+                for settled in self._settling[:settling]:
+                    settled.set()
+                del self._settling[:settling]
+                if not self._settling:
+                    await self._sleep()
+        self._end()
+
+    async def _step_and_deliver(self) -> bool:
+        """Returns whether another step should follow at once."""
+        for message, keys in await self._writer.call(self._step):
+            try:
+                await self._deliver(message)
+            except Exception:
+                _log.exception("a message of %s could not be delivered", self._owner)
+            self._delivered += keys
+        is_due = self._due_ns is not None and self._due_ns <= self._writer.now_ns()
+        return is_due or self._roused.is_set() or bool(self._delivered)
+
+    async def _sleep(self) -> None:
+        is_timed = self._due_ns is not None and self._clock is None
+        with anyio.move_on_after(((self._due_ns or 0) - self._writer.now_ns()) / NS_PER_S if is_timed else None):
+            await self._roused.wait()
+
+    def _end(self) -> None:
+        self._ended.set()
+        for settled in self._settling:
+            settled.set()
+        if self._clock is not None and self in self._clock._driven:
+            self._clock._driven.remove(self)
