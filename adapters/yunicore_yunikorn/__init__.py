@@ -1,6 +1,20 @@
-"""Apache YuniKorn's config, scheduler interface and REST API on yunicore."""
+"""Apache YuniKorn's config, scheduler interface and REST API on yunicore.
 
+The modules `messages` and `views` are public too.
+"""
+
+from yunicore_yunikorn import messages, views
+from yunicore_yunikorn.callback import ResourceManagerCallback
 from yunicore_yunikorn.config import SchedulerConfig, parse_config
+from yunicore_yunikorn.interface import YuniKorn
 from yunicore_yunikorn.quantity import parse_quantity
 
-__all__ = ["SchedulerConfig", "parse_config", "parse_quantity"]
+__all__ = [
+    "ResourceManagerCallback",
+    "SchedulerConfig",
+    "YuniKorn",
+    "messages",
+    "parse_config",
+    "parse_quantity",
+    "views",
+]

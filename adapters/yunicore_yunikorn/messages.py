@@ -196,7 +196,7 @@ class ApplicationResponse(_Message):
 # Allocations
 
 
-class PreemptionPolicy(_Message, frozen=True):
+class PreemptionPolicy(Struct, frozen=True, omit_defaults=True, gc=False):
     allow_preempt_self: bool = False
     allow_preempt_other: bool = False
 

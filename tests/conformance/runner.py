@@ -6,12 +6,13 @@ from pathlib import Path
 
 import anyio
 
-from tests.conformance import yunikorn_configs
+from tests.conformance import yunikorn_configs, yunikorn_scenarios
 
 # A kind's player takes one case and raises if the adapter answers otherwise. It may be async.
 KINDS = {
     "yunikorn-configs": yunikorn_configs.play_config,
     "yunikorn-quantities": yunikorn_configs.play_quantity,
+    "yunikorn-scenarios": yunikorn_scenarios.play_scenario,
 }
 
 

@@ -1,12 +1,15 @@
 """Players of YuniKorn's config and quantity cases."""
 
+from tests.conformance.yunikorn_scenarios import Player
 from yunicore import ConfigError, InvalidInput
 from yunicore_yunikorn import parse_config, parse_quantity
 
 
-def play_config(case):
+async def play_config(case):
     try:
         parse_config(case["yaml"])
+        async with Player(case["yaml"]) as player:
+            await player.scheduler.audit()
     except ConfigError as error:
         assert not (case["valid"] and case["loads"]), f"refused: {error}"
     else:

@@ -1,0 +1,238 @@
+"""`YuniKorn`: the scheduler interface, in process."""
+
+import os
+import time
+from collections.abc import Awaitable, Callable
+from types import TracebackType
+from typing import Any, Self, TypeVar
+
+import anyio.to_thread
+
+from yunicore import InvalidInput, ManualClock, MemoryJournal, NotFound, PostgresJournal
+from yunicore.adapting import Books, Conductor
+from yunicore_yunikorn import intake, os_groups, views
+from yunicore_yunikorn import messages as si
+from yunicore_yunikorn.callback import ResourceManagerCallback
+from yunicore_yunikorn.config import DEFAULT_CONFIG, SchedulerConfig, parse_config
+from yunicore_yunikorn.intake import Refusal
+from yunicore_yunikorn.scheduling import admission, audit, nodes, pictures, registration, releases, upserts
+from yunicore_yunikorn.scheduling.cluster import Cluster, Outbox, log
+from yunicore_yunikorn.scheduling.director import Director
+from yunicore_yunikorn.scheduling.partition import Partition
+from yunicore_yunikorn.scheduling.restore import restore
+
+_Result = TypeVar("_Result")
+
+
+class YuniKorn:
+    """YuniKorn's core for one resource manager. Use it in `async with`, from one event loop.
+
+    A call returns once its request has been applied and is durable; the answers come through the callback. One that
+    is malformed as a whole raises `InvalidInput`, and changes nothing. `config` is the text of a queues.yaml, for a
+    resource manager that sends none. `reservations` is by default on unless DISABLE_RESERVATION is set to true.
+    """
+
+    def __init__(
+        self,
+        config: str = "",
+        *,
+        journal: str | os.PathLike[str] | MemoryJournal | PostgresJournal | None = None,
+        clock: ManualClock | None = None,
+        reservations: bool | None = None,
+    ) -> None:
+        if not isinstance(config, str):
+            raise InvalidInput(f"config is of type {type(config).__name__}; give the text of a queues.yaml")
+        self._fallback = parse_config(config or DEFAULT_CONFIG)
+        if reservations is None:
+            reservations = os.environ.get("DISABLE_RESERVATION") not in admission.TRUE
+        self._options = {"is_real_time": clock is None, "makes_reservations": bool(reservations)}
+        self._conductor = Conductor("yunikorn", self._restore, self._deliver, Outbox, journal=journal, clock=clock)
+
+    async def __aenter__(self) -> Self:
+        await self._conductor.__aenter__()
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await self._conductor.__aexit__(kind, error, traceback)
+
+    # The scheduler interface
+
+    async def register_resource_manager(
+        self, request: si.RegisterResourceManagerRequest, callback: ResourceManagerCallback
+    ) -> si.RegisterResourceManagerResponse:
+        """Registering again starts afresh, except for the first time after a restart on a journal.
+
+        Then everything is kept, and each node, application and allocation that is sent again is accepted once more.
+        """
+        _check_callback(callback)
+        request = intake.registration(request)
+        config = await self._parse(request.config)
+
+        def register(cluster: Cluster) -> None:
+            registration.register(cluster, request, config, callback)
+            self._conductor.start()
+
+        await self._run(None, register)
+        return si.RegisterResourceManagerResponse()
+
+    async def resume(self, callback: ResourceManagerCallback) -> str | None:
+        """After a restart on a journal, go on without registering. Returns the resource manager's id, if it has one."""
+        _check_callback(callback)
+
+        def attach(cluster: Cluster) -> str | None:
+            if cluster.record.rm_id is not None:
+                cluster.attach(callback)
+                self._conductor.start()
+            return cluster.record.rm_id
+
+        return await self._run(None, attach)
+
+    async def update_configuration(self, request: si.UpdateConfigurationRequest) -> None:
+        """A config that is refused raises `ConfigError`, and changes nothing."""
+        request = intake.copy_of(request, si.UpdateConfigurationRequest, None)
+        config = await self._parse(request.config)
+        await self._run(request.rm_id, lambda cluster: registration.reconfigure(cluster, config, request.extra_config))
+
+    async def update_node(self, request: si.NodeRequest) -> None:
+        items = intake.nodes(request)
+
+        def apply(cluster: Cluster) -> None:
+            for item in items:
+                if isinstance(item, Refusal):
+                    nodes.reject(cluster, item.id, item.reason)
+                else:
+                    nodes.update(cluster, item)
+
+        await self._run(request.rm_id, apply, len(items))
+
+    async def update_application(self, request: si.ApplicationRequest) -> None:
+        """Additions come before removals."""
+        (items, removals), rm_id = intake.applications(request), request.rm_id
+        users = {item.ugi.user for item in items if not isinstance(item, Refusal) and not item.ugi.groups}
+        groups = {}
+        if users and "os" in await self.read(lambda now: [p.config.resolver for p in now.partitions.values()]):
+            groups = await anyio.to_thread.run_sync(os_groups.look_up, users)
+
+        def apply(cluster: Cluster) -> None:
+            for item in items:
+                if isinstance(item, Refusal):
+                    admission.reject(cluster, item.id, item.reason)
+                else:
+                    admission.add(cluster, item, groups)
+            for removal in removals:
+                partition = cluster.partition(removal.partition_name)
+                if partition is not None and removal.application_id in partition.apps:
+                    releases.remove_app(partition.apps[removal.application_id])
+
+        await self._run(rm_id, apply, len(items) + len(removals))
+
+    async def update_allocation(self, request: si.AllocationRequest) -> None:
+        """Allocations come before releases."""
+        items, to_release = intake.allocations(request)
+
+        def apply(cluster: Cluster) -> None:
+            for item in items:
+                if isinstance(item, Refusal):
+                    upserts.reject(cluster, item.application_id, [item.id], item.reason)
+                else:
+                    upserts.upsert(cluster, item.message, item.keys)
+            for release in to_release:
+                if (partition := cluster.partition(release.partition_name)) is not None:
+                    releases.release(partition, release)
+
+        await self._run(request.rm_id, apply, len(request.allocations) + len(to_release))
+
+    # The scheduler itself
+
+    async def settle(self) -> None:
+        """Run cycles now, and return when nothing more changes and every callback has been awaited."""
+        await self._conductor.run(lambda: self._director.cycle_now())
+        await self._conductor.settle()
+
+    async def audit(self) -> None:
+        """Recompute every total and index. A difference raises `InvariantBroken` and stops the scheduler."""
+        await self.read(lambda cluster: cluster.books.audit(audit.differences(cluster)))
+
+    async def wait_closed(self) -> None:
+        """Return when the scheduler is closed. If it stops by failing, raise `SchedulerStopped`."""
+        await self._conductor.wait_closed()
+
+    # Reading. An unknown partition raises `NotFound`.
+
+    async def partitions(self) -> list[views.PartitionView]:
+        return await self.read(lambda cluster: list(map(pictures.partition_view, cluster.partitions.values())))
+
+    async def queues(self, partition: str = "") -> views.QueueView:
+        """The root, with the whole tree below it."""
+        return await self._read_in(partition, lambda found: pictures.queue_view(found, found.root))
+
+    async def nodes(self, partition: str = "") -> list[views.NodeView]:
+        return await self._read_in(partition, lambda found: [pictures.node_view(found, id) for id in found.nodes])
+
+    async def applications(self, partition: str = "", *, finished: bool = False) -> list[views.ApplicationView]:
+        """Those in a queue; or, if `finished`, those lately completed, failed or rejected."""
+        if finished:
+            return await self._read_in(partition, lambda p: [pictures.record_view(p, r) for r in p.finished.values()])
+        return await self._read_in(partition, lambda found: list(map(pictures.app_view, found.apps.values())))
+
+    async def users(self, partition: str = "") -> list[views.UserView]:
+        return await self._read_in(partition, pictures.user_views)
+
+    async def groups(self, partition: str = "") -> list[views.GroupView]:
+        return await self._read_in(partition, pictures.group_views)
+
+    async def read(self, function: Callable[[Cluster], _Result]) -> _Result:
+        """For this package's own servers: `Cluster` is not public."""
+        return await self._conductor.read(lambda: function(self._director.cluster))
+
+    # Helpers
+
+    def _restore(self, books: Books) -> Director:
+        self._director = Director(restore(books, time.time_ns(), **self._options))
+        return self._director
+
+    async def _parse(self, text: str) -> SchedulerConfig:
+        return await anyio.to_thread.run_sync(parse_config, text) if text else self._fallback
+
+    async def _read_in(self, name: str, function: Callable[[Partition], _Result]) -> _Result:
+        def read(cluster: Cluster) -> _Result:
+            if not isinstance(name, str) or (partition := cluster.partition(name)) is None:
+                raise NotFound(f"there is no partition {name!r:.200}")
+            return function(partition)
+
+        return await self.read(read)
+
+    def _run(self, rm_id: str | None, command: Callable[[Cluster], _Result], items: int = 1) -> Awaitable[_Result]:
+        def run() -> _Result:
+            cluster = self._director.cluster
+            if rm_id is not None:
+                registration.require_registered(cluster, rm_id)
+            result = command(cluster)
+            for partition in cluster.partitions.values():
+                partition.start_pass()
+            return result
+
+        return self._conductor.run(run, items)
+
+    async def _deliver(self, outbox: Outbox) -> None:
+        cluster = self._director.cluster
+        calls: list[tuple[str, Any]] = [
+            ("update_node", outbox.nodes),
+            ("update_application", outbox.applications),
+            ("update_allocation", outbox.allocations),
+            *[("update_container_scheduling_state", state) for state in outbox.states],
+            ("send_event", outbox.events),
+        ]
+        for method, message in calls:
+            if message != type(message)() and outbox.generation == cluster.record.generation:
+                try:
+                    await getattr(cluster.callback, method)(message)
+                except Exception:
+                    log.exception("the resource manager's %s failed", method)
+
+
+def _check_callback(callback: object) -> None:
+    if not isinstance(callback, ResourceManagerCallback):
+        raise InvalidInput(f"callback is of type {type(callback).__name__}; give a ResourceManagerCallback")
