@@ -69,12 +69,17 @@ class Scenario:
         rng = self.random
         return Config(
             queues=[self._queue(f"q{n}", below)[0] for n, below in enumerate(self.tree)],
-            node_order=rng.choice(["spread", "spread", "pack", "best_fit"]),
+            node_order=self._node_order(),
             limits=self._limits(),
             usage_half_life_s=20 if self.has("history") else None,
             backfill=Backfill(after_s=rng.choice([0, 0, 4])) if self.has("backfill") else None,
             preemption=Preemption(min_runtime_s=rng.choice([0, 0, 3])) if self.has("preemption") else None,
         )
+
+    def _node_order(self):
+        order = self.random.choice(["spread", "spread", "pack", "best_fit"])
+        # The plain loop knows nothing of the learnt score, so only the properties can use that.
+        return "spread" if self.has("spread") else "least_fragmentation" if self.has("learning", 0.5) else order
 
     def _amounts(self, most):
         rng = self.random
@@ -167,6 +172,8 @@ class Scenario:
         resources = {"cpu": rng.choice([0.5, 1, 1, 1, 2, 3, 7])} if rng.random() < 0.9 else {}
         if not resources or rng.random() < 0.5:
             resources["memory"] = rng.choice([1, 1, 3, 5]) * self.byte_unit
+        if self.has("near_ties", 0.8):
+            resources = {"memory": rng.choice([1, 1, 3]) * self.byte_unit + rng.randint(-3, 3)}
         if self.has("gpus", 0.3):
             resources["gpu"] = rng.choice([0.25, 0.5, 0.8] if self.has("fractions", 0.7) else [1, 1, 2])
         return {

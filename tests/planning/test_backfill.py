@@ -77,6 +77,16 @@ def test_the_window_closes_sooner_when_work_ends_early():
     assert not is_let_in(cluster, 1, duration_s=80)
 
 
+def test_the_window_widens_at_once_when_a_higher_priority_delays_the_head():
+    cluster = easy(4)
+    cluster.start("app", "running", 2, duration_s=10)
+    cluster.ask("app", "head", 4)
+    cluster.run()
+    cluster.ask("app", "short", 1, duration_s=50)
+    cluster.ask("app", "urgent", 1, duration_s=100, priority=1)
+    assert keys(cluster.run()) == ["urgent", "short"]
+
+
 @pytest.mark.parametrize("duration_s", [None, 5], ids=["no duration", "overrun"])
 def test_work_that_may_end_at_any_moment_opens_no_window(duration_s):
     cluster = easy(8)

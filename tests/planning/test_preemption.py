@@ -235,6 +235,23 @@ def test_freed_room_is_kept_for_the_ask_that_caused_it():
     assert keys(cluster.give_way()) == ["serve"]
 
 
+@pytest.mark.parametrize(
+    ("cpu", "queues"),
+    [
+        (2, []),
+        (9, [Queue("default", max={"cpu": 2})]),
+        (4, [Queue("default"), Queue("owner", guaranteed={"cpu": 2}, lend={"cpu": 0})]),
+    ],
+    ids=["nodes", "max", "lending"],
+)
+def test_one_slow_victim_holds_up_only_one_ask(cpu, queues):
+    cluster = preempting(cpu, queues=queues)
+    cluster.start("app", "sweep", 1, 2)
+    quick, _ = victims_of(cluster, "app", "urgent", 1, 2, priority=1)
+    cluster.release([quick.id], requeue=True)
+    assert (keys(cluster.run()), cluster.revoked) == (["urgent"], [])
+
+
 def test_kept_room_is_free_again_when_its_ask_is_cancelled():
     cluster = preempting(2)
     cluster.start("app", "sweep", 1, 2)
@@ -266,3 +283,12 @@ def test_a_revocation_elsewhere_lets_nobody_into_room_that_is_held():
     victims_of(cluster, "app", "head", 4, priority=2)
     cluster.cancel("app", ["elsewhere"])
     assert victims_of(cluster, "app", "lesser", 2, priority=1) == []
+
+
+def test_a_priority_takes_none_of_its_own_queues_guarantee_that_it_would_not_use_itself():
+    """Else "train" would win its guarantee back from "other", which would displace "test", and so on for ever."""
+    cluster = preempting({"cpu": 1, "gpu": 1}, queues=[Queue("lab", guaranteed={"gpu": 1}), Queue("other")])
+    cluster.start("lab", "train", {"cpu": 1, "gpu": 1})
+    assert victims_of(cluster, "other", "other", 1, priority=2) == []
+    assert victims_of(cluster, "lab", "test", 1, priority=1) == []
+    assert keys(victims_of(cluster, "lab", "tune", {"cpu": 1, "gpu": 0.5}, priority=1)) == ["train"]

@@ -12,6 +12,7 @@ from tests.planning.scenarios import BASICS, POLICIES, Scenario, as_grant, seeds
 from yunicore import Ask, Backfill, Engine, Granted, Preemption, Queue, Revoked
 
 EVERYTHING = BASICS | POLICIES | {"backfill", "preemption"}
+LEARNING_TOO = EVERYTHING | {"learning"}
 
 # What `explain` may say, by what blocks the ask in the oracle's eyes.
 REASONS = {
@@ -60,7 +61,7 @@ def seen():
 
 def test_no_grant_exceeds_a_node_a_device_or_a_limit_and_no_victim_is_protected(seen):
     for seed in seeds(30):
-        with Scenario(seed, sometimes=EVERYTHING, always={"preemption", "backfill"}) as scenario:
+        with Scenario(seed, sometimes=LEARNING_TOO, always={"preemption", "backfill"}) as scenario:
             for events in history(scenario):
                 seen.update(type(event) for event in events for _ in event.allocations)
     assert seen[Granted] > 500
@@ -85,7 +86,7 @@ def explained_waits(scenario):
             allowed |= {"over_limit"} if any(":" in name for name in answer.shortfall) else set()
         else:
             allowed = {"held", "preempting", "locality"} if has_holds else set()
-        assert answer.reason in allowed, (outcome, answer)
+        assert answer.reason in allowed, answer
         yield answer.reason
 
 
@@ -134,7 +135,7 @@ def test_with_steady_demand_preemption_comes_to_rest(seen):
             for _ in range(3):
                 scenario.add_app()
                 scenario.submit()
-            for _ in range(40):
+            for _ in range(25):
                 give_way(scenario)
                 scenario.advance(30)  # Past every minimum run time and every wait for a preferred node.
                 if not (events := judged_pass(scenario)):

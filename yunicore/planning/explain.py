@@ -136,9 +136,12 @@ class _Inquiry:
         shape = part.ask.terms.shape
         causes = Counter(cause for slot in planner.nodes.slots.values() if (cause := self._cause(part, slot)))
         slots = list({slot: None for each in self._parts for slot in planner.nodes.eligible(each.selector)})
-        spent = [each for each in planner.placer.spent_models(owner, shape, self._brief) if causes["model_quota"]]
-        spots = None if spent else packing.pack(self._parts, slots, Slot.space, planner.ledger)
-        if spent := spent or self._models_overspent_by(spots or []):
+        # Holds aside: first on the models that have quota left, then on any.
+        allowed = [planner.placer.within_model_limits(owner, each, self._brief) for each in self._parts]
+        spots = packing.pack(allowed, slots, Slot.space, planner.ledger)
+        if spots is None and allowed != self._parts:
+            spots = packing.pack(self._parts, slots, Slot.space, planner.ledger)
+        if spent := self._models_overspent_by(spots or []):
             gate, lane, short = spent[0]
             excess = self._kinds.describe([(lane, short)])
             why = f"is over the quota of {gate.account.label} by {excess}, and no other model has room"
@@ -165,7 +168,7 @@ class _Inquiry:
         return [
             (gate, lane, short)
             for gate in self._lane.owner.gates
-            for lane, short in kinds.shortfall(gate.room_for(self._brief), charge.items()).items()
+            for lane, short in kinds.shortfall(gate.room, charge.items()).items()
         ]
 
     def _cause(self, part: Part, slot: Slot) -> str | None:

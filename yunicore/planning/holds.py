@@ -49,6 +49,11 @@ class Holds:
         self._gates: set[Gate] = set()
         # For each gate, the limit and head holds that have a claim on it, with the priority of each.
         self._contested: dict[Gate, dict[int, int]] = {}
+        # The ledger's next allocation when the first of the holds was imposed.
+        self._imposed_at = 0
+        # What the imposed preemption holds claim under each gate, and what revoked work will give back to each account.
+        self._claimed: Counter[Gate] = Counter()
+        self._leaving: Counter[Account] = Counter()
         self._outlook = Outlook(ledger, placer, self.after_revocations)
         # Holds that each ask has won by displacing others since the last outside change. A hold can turn out not
         # to stand; this count keeps a pass from placing and dropping it for ever.
@@ -61,13 +66,19 @@ class Holds:
         for gate in self._gates:
             gate.firm = gate.soft = 0
         self._slots, self._gates, self._contested = set(), set(), {}
+        self._claimed.clear()
         self._placer.head = None
         self._placer.lending.firm.clear()
         self._placer.lending.soft.clear()
 
     @property
     def are_imposed(self) -> bool:
-        return bool(self._slots or self._gates)
+        return bool(self._slots or self._gates or self._placer.lending.firm)
+
+    @property
+    def are_outdated(self) -> bool:
+        """A grant can change what a hold means, as when a higher priority delays the head."""
+        return self.are_imposed and self._imposed_at != self._ledger.next_allocation
 
     def held_units(self) -> Counter[int]:
         """How many preemption holds each ask has. A gang's is under its first member."""
@@ -87,6 +98,7 @@ class Holds:
     def serve(self) -> list[events.LedgerEvent]:
         """Try every holder. If that proposes nothing, all holds stand and are imposed; otherwise, call it again."""
         self.lift_all()
+        self._imposed_at = self._ledger.next_allocation
         proposals: list[events.LedgerEvent] = []
         grants = no_grants()
 
@@ -135,8 +147,10 @@ class Holds:
         """Returns them with their spots, and the other holds that still have a holder."""
         firm, others = [], []
         claimed: Counter[AskRow] = Counter()
-        has_firm = any(hold.kind == "preemption" for hold in self._ledger.holds.values())
-        leaving = self.leaving() if has_firm else Counter()
+        if any(hold.kind == "preemption" for hold in self._ledger.holds.values()):
+            self._leaving = self.leaving()
+            for queue in self._ledger.queues.values() if self._placer.lending else ():
+                self._placer.lending.firm[queue] = -self._leaving[queue]
         for hold in self._ledger.holds.values():
             asks = self._holder(hold)
             if asks and asks[0] in skip and hold.kind == "preemption":
@@ -148,7 +162,7 @@ class Holds:
                 asks
                 and hold.kind == "preemption"
                 and claimed[asks[0]] < asks[0].pending
-                and (spots := self._fit_preemption_claims(hold, asks, leaving)) is not None
+                and (spots := self._fit_preemption_claims(hold, asks)) is not None
             ):
                 claimed[asks[0]] += 1
                 self._claim(asks, spots, +1)
@@ -207,17 +221,16 @@ class Holds:
                 leaving[account] += row.shape.packed
         return leaving
 
-    def _fit_preemption_claims(self, hold: HoldRow, asks: list[AskRow], leaving: Counter[Account]) -> list[Spot] | None:
+    def _fit_preemption_claims(self, hold: HoldRow, asks: list[AskRow]) -> list[Spot] | None:
         app, total, lending = asks[0].app, self._total(asks), self._placer.lending
         owner = self._tree.owner(app)
         if self._placer.objection(owner, packing.parts_of(asks, self._ledger), True, ignore_room=True):
             return None
         for gate in owner.gates:
-            if (gate.room_for(True) + leaving[gate.account] - total.packed) & total.guards != total.guards:
+            room = gate.room + self._leaving[gate.account] - self._claimed[gate]
+            if (room - total.packed) & total.guards != total.guards:
                 return None
-        if lending and lending.objection_if(
-            lambda queue: queue.used + lending.firm[queue] - leaving[queue], app, total
-        ):
+        if lending and lending.objection_if(lending.used_later, app, total):
             return None
         spots: list[Spot] = []
         for slot, claimants in self._claims_by_slot(hold).items():
@@ -233,9 +246,13 @@ class Holds:
             firm.take(ask.terms.shape, devices, sign)
             self._nodes.project(slot, firm, slot.soft)
             self._slots.add(slot)
-        packed = sign * sum([self._ledger.kinds.shape_on(a.terms.shape, s.node.models).packed for a, s, _ in spots])
+        kinds = self._ledger.kinds
+        packed = sign * sum([kinds.shape_on(ask.terms.shape, slot.node.models).packed for ask, slot, _ in spots])
         for gate in self._tree.owner(asks[0].app).gates:
-            gate.firm += packed
+            # Only what revoked work will not give back need be kept out of the room that there is now.
+            self._claimed[gate] += packed
+            claimed, leaving = kinds.unpack(self._claimed[gate]), kinds.unpack(self._leaving[gate.account])
+            gate.firm = kinds.pack((name, max(0, claimed[name] - leaving.get(name, 0))) for name in claimed)
             self._gates.add(gate)
         self._placer.lending.charge(self._placer.lending.firm, asks[0].app, packed)
 
@@ -349,6 +366,8 @@ class Holds:
         return self.decided[ask, kind] == 1
 
     def impose_newest(self, asks: list[AskRow], blocked: Blocked) -> bool:
+        if not self.are_imposed:
+            self._imposed_at = self._ledger.next_allocation
         return self._impose(self._ledger.holds[self._ledger.next_hold - 1], asks, blocked)
 
     def _claim_nodes(self, asks: list[AskRow]) -> list[events.LedgerEvent]:

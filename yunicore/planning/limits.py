@@ -78,7 +78,7 @@ class Lending:
         self._ledger = ledger
         # Grants of this pass that the ledger has not seen yet.
         self.unbooked: Counter[QueueRow] = Counter()
-        # Kept by holds, as in a `Gate`.
+        # Kept by holds, as in a `Gate`. From `firm`, what revoked work will give back is subtracted.
         self.firm: Counter[QueueRow] = Counter()
         self.soft: Counter[QueueRow] = Counter()
         # For each queue with a lender in or below it: its children of which that is also true.
@@ -103,14 +103,21 @@ class Lending:
     def used(self, queue: QueueRow) -> int:
         return queue.used + self.unbooked[queue]
 
+    def used_later(self, queue: QueueRow) -> int:
+        """Once revoked work has gone, and those who preempted it have come."""
+        return self.used(queue) + self.firm[queue]
+
     def objection(self, app: AppRow, shape: Shape, brief: bool) -> Overdraft | None:
         def claimed(queue: QueueRow) -> int:
-            return self.used(queue) + self.firm[queue] + (0 if brief else self.soft[queue])
+            return self.used_later(queue) + (0 if brief else self.soft[queue])
 
-        return self.objection_if(self.used, app, shape, claimed)
+        overdraft = self.objection_if(self.used, app, shape)
+        if overdraft is None and (self.firm or self.soft):
+            return next(self.overdrafts(self.used, app, shape, claimed), None)
+        return overdraft
 
-    def objection_if(self, used: Usage, app: AppRow, shape: Shape, claimed: Usage | None = None) -> Overdraft | None:
-        return next(self.overdrafts(used, app, shape, claimed), None)
+    def objection_if(self, used: Usage, app: AppRow, shape: Shape) -> Overdraft | None:
+        return next(self.overdrafts(used, app, shape), None)
 
     def overdrafts(self, used: Usage, app: AppRow, shape: Shape, claimed: Usage | None = None) -> Iterator[Overdraft]:
         """`claimed` is `used` with what holds keep."""

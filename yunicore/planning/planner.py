@@ -199,7 +199,9 @@ class Planner:
                 made, is_over = self._walk(min(grants_max - granted, patience_left), now_ns)
                 granted += made
                 self._grants_since_script += made
-                if is_over and self.tree.root.line:
+                if is_over and self.holds.are_outdated:
+                    self.restart(now_ns)
+                elif is_over and self.tree.root.line:
                     self._settled = not self._preempt(now_ns)
         return granted
 

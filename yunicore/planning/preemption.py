@@ -9,6 +9,7 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 
 from yunicore.ledger import pictures
 from yunicore.ledger.rows import AllocationRow, AskRow, NodeRow, QueueRow
@@ -56,6 +57,7 @@ class Preemptor:
         lowest_priority = ledger.lowest_priority() if settings.by_priority else math.inf
         future = Future(ledger, self._nodes, self._holds, self._placer.lending)
         victims: list[Victim] = []
+        lowest_live = cache(self._lowest_live_priority)
         held = self._holds.held_units()
         proposals: list[events.LedgerEvent] = []
         decisions = 0
@@ -69,7 +71,7 @@ class Preemptor:
                 parts = packing.parts_of(asks, ledger)
                 total = self._placer.total(lane.owner, parts)
                 is_entitled = any(future.is_entitled(queue, total) for queue in asks[0].app.queue.lineage()[:-1])
-                if not is_entitled and -lane.rank <= lowest_priority:
+                if not is_entitled and (-lane.rank <= lowest_priority or -lane.rank <= lowest_live()):
                     break
                 victims = victims or self._revocable(settings)
                 trial = self._search(lane.owner, parts, total, victims, future, settings)
@@ -126,6 +128,10 @@ class Preemptor:
         return [*proposals, events.HoldPlaced(asks[0].serial, "preemption", claims)]
 
     # Who may be revoked
+
+    def _lowest_live_priority(self) -> float:
+        rows = self._ledger.allocations.values()
+        return min((row.ask.terms.spec.priority for row in rows if row.ask is not None), default=math.inf)
 
     def _revocable(self, settings: Preemption) -> list[Victim]:
         """Everything that may be revoked for someone: the lowest priority first, then the newest."""

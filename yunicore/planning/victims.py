@@ -225,12 +225,13 @@ class Trial:
 
         A queue never drops through a guarantee. One that is already below it in some resource can still lose work,
         but only if that resource is neither short nor a device, and the queue stays above its guarantee in another.
+        In a queue that the asker is in too, what it takes itself counts as staying. Anything else is protected there
+        as well, or the victim would win it back from a third party, who might then displace the asker.
         """
         if not any(row.shape.guards & short for row in victim.rows):
             return False
-        for queue in victim.app.queue.lineage():
-            if queue in self._own_queues:
-                break
+        for queue in victim.app.queue.lineage()[:-1]:
+            replaced = self._total.guards if queue in self._own_queues else 0
             used = self._future.used(queue) - self.freed[queue]
             above = below = False
             for name, guarantee in queue.guarantee.items():
@@ -238,8 +239,10 @@ class Trial:
                 has, loses = used >> shift & LANE_MASK, victim.packed >> shift & LANE_MASK
                 if not loses:
                     continue
-                if has - loses >= guarantee:
+                if has - loses >= guarantee or replaced & GUARD << shift:
                     above = True
+                elif replaced:
+                    below = True
                 elif has >= guarantee or (short | self._kinds.device_guards) & GUARD << shift:
                     return False
                 else:
