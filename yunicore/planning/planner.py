@@ -13,17 +13,17 @@ from yunicore.ledger.rows import AskRow
 from yunicore.ledger.state import Ledger
 from yunicore.model import events
 from yunicore.model.policies import Policies
-from yunicore.model.views import NO_DEVICES
 from yunicore.planning import bulk, lone
 from yunicore.planning.bulk_nodes import NodeArrays
 from yunicore.planning.fragmentation import LeastFragmentation
-from yunicore.planning.grants import add_placed, no_grants
+from yunicore.planning.grants import no_grants
 from yunicore.planning.holds import Holds
 from yunicore.planning.nodes import NodeIndex
-from yunicore.planning.order import Branch, Lane, Tree, first_hopeful, is_hopeless
-from yunicore.planning.placer import NO_NODE, Blocked, Placer
+from yunicore.planning.order import Tree
+from yunicore.planning.placer import Blocked, Placer
 from yunicore.planning.preemption import Preemptor
 from yunicore.planning.script import Performer
+from yunicore.planning.walk import Walk
 
 # Writing a script costs about as much as this many grants made one by one, plus some for each lane.
 _SCRIPT_COST_GRANTS = 48
@@ -52,7 +52,6 @@ class Planner:
         # It outlives rebuilds, and with it what it has learnt.
         self._fragmentation = LeastFragmentation(ledger)
         self._learns = False
-        self._stamp = 0
         self._settled = False
         # The last pass left nothing waiting, and no policy needs to see every change.
         self._ended_empty = False
@@ -129,7 +128,7 @@ class Planner:
         self._note_booked()
         self.placer.start_pass(now_ns)
         self._settled = self._ended_empty = False
-        self._stamp += 1
+        self._walker.stamp += 1
         self._holders_served = False
         if self._performer is not None:
             self._performer, self._horizon = None, _HORIZON_MIN
@@ -150,6 +149,9 @@ class Planner:
         self.tree = Tree(ledger, self.nodes, self.policies, now_ns)
         self.placer = Placer(ledger, self.nodes, policies)
         self.holds = Holds(ledger, self.nodes, self.tree, self.placer)
+        self._walker = Walk(
+            self.tree, self.nodes, self.placer, self.holds, backfills=ledger.config.backfill is not None
+        )
         self._preemptor = Preemptor(ledger, self.nodes, self.tree, self.placer, self.holds, policies.victims)
 
     def _note_booked(self) -> None:
@@ -249,32 +251,14 @@ class Planner:
 
     def _walk(self, grants_max: int, now_ns: int) -> tuple[int, bool]:
         """Make grants one by one. Returns how many, and whether nothing more fits."""
-        placer, holds, root = self.placer, self.holds, self.tree.root
-        backfills = self.ledger.config.backfill is not None
-        is_simple = placer.is_optional and not holds.are_imposed
-        grants, booked = no_grants(), 0
-        branch = root
-        while (lane := self._next_lane(branch, backfills)) is not None:
-            if lane.plain and is_simple and self._grant_plain(lane, grants):
-                blocked = None
-            elif lane.plain and is_simple and not backfills and not lane.need.shape.devices:
-                blocked = NO_NODE  # Or by a gate. Only a hold would care which.
-            else:
-                blocked = self._grant_any(lane, grants)
-            if blocked is None:
-                if booked + len(grants.asks) >= grants_max:
-                    return booked + self._book(grants), False
-                branch = root  # A grant changes keys all the way up.
-                continue
-            branch = lane.parent
-            branch.cursor += 1
-            if backfills and holds.wants_hold(asks := lane.next_units(), blocked):
-                booked += self._book(grants)
-                grants = no_grants()
-                if self._place_hold(asks, blocked, now_ns):
-                    return booked, False
-                is_simple = placer.is_optional and not holds.are_imposed
-        return booked + self._book(grants), True
+        booked = 0
+        while True:
+            wanted = self._walker.go_on(grants := no_grants(), grants_max - booked)
+            booked += self._book(grants)
+            if wanted is None:
+                return booked, booked < grants_max
+            if self._place_hold(*wanted, now_ns):
+                return booked, False
 
     def _place_hold(self, asks: list[AskRow], blocked: Blocked, now_ns: int) -> bool:
         """Returns whether a new pass has started."""
@@ -288,75 +272,6 @@ class Planner:
                 self._emit(events.HoldDropped(self.ledger.next_hold - 1))
         return False
 
-    def _next_lane(self, branch: Branch, backfills: bool) -> Lane | None:
-        """The first lane not yet passed over, searching on from `branch`. It is at the cursor of every line above."""
-        stamp, unfit = self._stamp, self.nodes.unfit
-        while True:
-            if branch.stamp != stamp:
-                branch.stamp, branch.cursor = stamp, 0
-            line, cursor = branch.line, branch.cursor
-            end = len(line)
-            if branch.strict and cursor:
-                cursor = end
-            # What cannot fit is passed over wholesale, unless it might earn a hold.
-            elif cursor < end and backfills:
-                branch.cursor = cursor = self.holds.first_worth_trying(branch)
-            elif cursor < end:
-                if (unfit or branch.gate) and is_hopeless(branch, unfit):
-                    cursor = end
-                elif unfit and not branch.strict:
-                    cursor = first_hopeful(line, cursor, unfit)
-                branch.cursor = cursor
-            if cursor < end:
-                child = line[cursor][3]
-                if isinstance(child, Lane):
-                    return child
-                branch = child
-            elif branch.parent is None:
-                return None
-            else:
-                branch.cursor = end
-                branch = branch.parent
-                branch.cursor += 1
-
-    def _grant_plain(self, lane: Lane, grants: events.UnitsGranted) -> bool:
-        need, owner, nodes = lane.need, lane.owner, self.nodes
-        packed, guards = need.packed, need.guards
-        for gate in owner.gates:
-            if (gate.room - packed) & guards != guards:
-                return False
-            if not owner.running and gate.apps_left is not None and gate.apps_left <= 0:
-                return False
-        if need.shape.devices:
-            return False
-        if nodes.behind:
-            nodes.catch_up()
-        slot = nodes.find(need)
-        if slot is None:
-            nodes.unfit.add(need)
-            return False
-        nodes.take(slot, need.shape, NO_DEVICES)
-        for gate in owner.gates:
-            gate.room -= packed
-        if not owner.running:
-            self.placer.note_granted(owner)
-        grants.asks.append(lane.asks[lane.head].serial)
-        grants.nodes.append(slot.node.serial)
-        self.tree.consume(lane, packed)
-        return True
-
-    def _grant_any(self, lane: Lane, grants: events.UnitsGranted) -> Blocked | None:
-        self.nodes.catch_up()
-        outcome = self.placer.attempt(lane.owner, lane.next_units())
-        if isinstance(outcome, Blocked):
-            if outcome is NO_NODE and lane.plain and (self.placer.head is None or self.holds.is_unfit(lane.need)):
-                self.nodes.unfit.add(lane.need)
-            return outcome
-        self.placer.note_granted(lane.owner)
-        add_placed(grants, outcome)
-        self.tree.consume(lane, sum([unit.charge.packed for unit in outcome]))
-        return None
-
     # In bulk
 
     def _script_threshold(self) -> int:
@@ -367,7 +282,9 @@ class Planner:
         self._grants_since_script = 0
         if self.placer.is_optional and self.tree.policy is None and not self.ledger.holds:
             cautious = self.ledger.config.backfill is not None
-            script = bulk.write_script(self.tree, self._stamp, self.nodes.unfit, self._horizon, cautious=cautious)
+            script = bulk.write_script(
+                self.tree, self._walker.stamp, self.nodes.unfit, self._horizon, cautious=cautious
+            )
             self._performer = Performer(script, self.nodes, self.ledger.kinds)
             self._arrays_pay = self.nodes.scoring.spreads and len(script.units) >= _SCRIPT_COST_GRANTS
             if (

@@ -1,0 +1,120 @@
+"""Makes the grants of a pass one by one, on the scratch state: down the tree to the first lane that can be served."""
+
+from typing import NamedTuple
+
+from yunicore.ledger.rows import AskRow
+from yunicore.model import events
+from yunicore.model.views import NO_DEVICES
+from yunicore.planning.grants import add_placed
+from yunicore.planning.holds import Holds
+from yunicore.planning.nodes import NodeIndex
+from yunicore.planning.order import Branch, Lane, Tree, first_hopeful, is_hopeless
+from yunicore.planning.placer import NO_NODE, Blocked, Placer
+
+
+class HoldWanted(NamedTuple):
+    asks: list[AskRow]
+    blocked: Blocked
+
+
+class Walk:
+    def __init__(self, tree: Tree, nodes: NodeIndex, placer: Placer, holds: Holds, *, backfills: bool) -> None:
+        self._tree = tree
+        self._nodes = nodes
+        self._placer = placer
+        self._holds = holds
+        self._backfills = backfills
+        # Names the pass. Raising it makes every branch forget what it has passed over.
+        self.stamp = 0
+
+    def go_on(self, grants: events.UnitsGranted, grants_max: int) -> HoldWanted | None:
+        """Add to `grants` until there are `grants_max`, nothing more fits, or something blocked should get a hold."""
+        holds, root, backfills = self._holds, self._tree.root, self._backfills
+        is_simple = self._placer.is_optional and not holds.are_imposed
+        branch = root
+        while (lane := self._next_lane(branch)) is not None:
+            if lane.plain and is_simple and self._grant_plain(lane, grants):
+                blocked = None
+            elif lane.plain and is_simple and not backfills and not lane.need.shape.devices:
+                blocked = NO_NODE  # Or by a gate. Only a hold would care which.
+            else:
+                blocked = self._grant_any(lane, grants)
+            if blocked is None:
+                if len(grants.asks) >= grants_max:
+                    break
+                branch = root  # A grant changes keys all the way up.
+                continue
+            branch = lane.parent
+            branch.cursor += 1
+            if backfills and holds.wants_hold(asks := lane.next_units(), blocked):
+                return HoldWanted(asks, blocked)
+        return None
+
+    def _next_lane(self, branch: Branch) -> Lane | None:
+        """The first lane not yet passed over, searching on from `branch`. It is at the cursor of every line above."""
+        stamp, unfit, backfills = self.stamp, self._nodes.unfit, self._backfills
+        while True:
+            if branch.stamp != stamp:
+                branch.stamp, branch.cursor = stamp, 0
+            line, cursor = branch.line, branch.cursor
+            end = len(line)
+            if branch.strict and cursor:
+                cursor = end
+            # What cannot fit is passed over wholesale, unless it might earn a hold.
+            elif cursor < end and backfills:
+                branch.cursor = cursor = self._holds.first_worth_trying(branch)
+            elif cursor < end:
+                if (unfit or branch.gate) and is_hopeless(branch, unfit):
+                    cursor = end
+                elif unfit and not branch.strict:
+                    cursor = first_hopeful(line, cursor, unfit)
+                branch.cursor = cursor
+            if cursor < end:
+                child = line[cursor][3]
+                if isinstance(child, Lane):
+                    return child
+                branch = child
+            elif branch.parent is None:
+                return None
+            else:
+                branch.cursor = end
+                branch = branch.parent
+                branch.cursor += 1
+
+    def _grant_plain(self, lane: Lane, grants: events.UnitsGranted) -> bool:
+        need, owner, nodes = lane.need, lane.owner, self._nodes
+        packed, guards = need.packed, need.guards
+        for gate in owner.gates:
+            if (gate.room - packed) & guards != guards:
+                return False
+            if not owner.running and gate.apps_left is not None and gate.apps_left <= 0:
+                return False
+        if need.shape.devices:
+            return False
+        if nodes.behind:
+            nodes.catch_up()
+        slot = nodes.find(need)
+        if slot is None:
+            nodes.unfit.add(need)
+            return False
+        nodes.take(slot, need.shape, NO_DEVICES)
+        for gate in owner.gates:
+            gate.room -= packed
+        if not owner.running:
+            self._placer.note_granted(owner)
+        grants.asks.append(lane.asks[lane.head].serial)
+        grants.nodes.append(slot.node.serial)
+        self._tree.consume(lane, packed)
+        return True
+
+    def _grant_any(self, lane: Lane, grants: events.UnitsGranted) -> Blocked | None:
+        self._nodes.catch_up()
+        outcome = self._placer.attempt(lane.owner, lane.next_units())
+        if isinstance(outcome, Blocked):
+            if outcome is NO_NODE and lane.plain and (self._placer.head is None or self._holds.is_unfit(lane.need)):
+                self._nodes.unfit.add(lane.need)
+            return outcome
+        self._placer.note_granted(lane.owner)
+        add_placed(grants, outcome)
+        self._tree.consume(lane, sum([unit.charge.packed for unit in outcome]))
+        return None
