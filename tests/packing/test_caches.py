@@ -11,14 +11,15 @@ NODES = 3
 
 
 def run_ever_new_shapes(asks, after_each=lambda policy: None):
-    """Returns where each went. No two asks are alike, so every one brings a new shape and a new state of a node."""
+    """Returns where each went. Every second ask has a new shape, so nodes keep coming into new states."""
     chance, engine, places = random.Random(0), Engine(Config(node_order="least_fragmentation")), []
     for number in range(NODES):
         engine.add_node(f"n{number}", {"cpu": 32, "gpu": 4})
     engine.add_app("app")
     engine.submit([Ask("app", "usual", {"cpu": 64, "gpu": 0.3}, count=1_000)])
     for number in range(asks):
-        engine.submit([Ask("app", str(number), {"cpu": f"{number + 1}m", "gpu": f"{chance.randint(1, 999)}m"})])
+        novel = {"cpu": f"{number + 1}m", "gpu": f"{chance.randint(1, 999)}m"}
+        engine.submit([Ask("app", str(number), novel if number % 2 else {"cpu": 1, "gpu": 0.2})])
         assert engine.schedule() == 1
         live = engine.allocations()
         places.append((live[-1].node, live[-1].devices["gpu"]))
@@ -56,4 +57,4 @@ def test_forgetting_changes_no_choice(one_mix):
     def forget(policy):
         policy._scores = None
 
-    assert run_ever_new_shapes(300) == run_ever_new_shapes(300, forget)
+    assert run_ever_new_shapes(400) == run_ever_new_shapes(400, forget)
