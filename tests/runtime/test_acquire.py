@@ -125,6 +125,11 @@ async def test_a_timeout_of_zero_takes_only_what_is_free_now(scheduler):
     assert await hold(scheduler, WHOLE_BOX, timeout=0)
 
 
+async def test_a_timeout_of_zero_is_served_in_a_crowd_that_takes_several_turns(scheduler):
+    await scheduler.add_node("big", {"cpu": 1_000})
+    assert await outcomes([hold(scheduler, timeout=0) for _ in range(1_000)]) == [Allocation] * 1_000
+
+
 async def test_no_timeout_bounds_the_body(scheduler, clock):
     await scheduler.configure(Config(liveness=Liveness(start_timeout_s=1, app_timeout_s=1)))
     async with scheduler.acquire(CPU, timeout=1) as allocation:

@@ -179,24 +179,9 @@ async def test_a_cancelled_host_leaves_only_once_the_journal_is_free(journal, by
         assert [app.id for app in await reopened.apps()] == ["etl"]
 
 
+@pytest.mark.parametrize("victims", ["the host", "every task, as at the end of a loop"])
 @pytest.mark.parametrize("iterations", range(1, 12))
-async def test_an_opening_that_is_cancelled_leaves_no_task_and_no_lock(journal, iterations):
-    async def host():
-        async with Scheduler(journal=journal):
-            await anyio.sleep_forever()
-
-    before = asyncio.all_tasks()
-    task = asyncio.create_task(host())
-    await spin(iterations)
-    task.cancel()
-    assert await outcomes([task]) == [asyncio.CancelledError]
-    assert asyncio.all_tasks() == before
-    async with Scheduler(journal=journal):
-        pass
-
-
-@pytest.mark.parametrize("iterations", range(1, 12))
-async def test_cancelling_every_task_as_a_loop_does_at_its_end_hangs_nothing(journal, iterations):
+async def test_an_opening_that_is_cancelled_leaves_no_task_and_no_lock(journal, iterations, victims):
     """After one iteration, the writer's task exists but has not taken its first step."""
 
     async def host():
@@ -206,9 +191,10 @@ async def test_cancelling_every_task_as_a_loop_does_at_its_end_hangs_nothing(jou
     before = asyncio.all_tasks()
     task = asyncio.create_task(host())
     await spin(iterations)
-    for each in asyncio.all_tasks() - before:
+    for each in [task] if victims == "the host" else asyncio.all_tasks() - before:
         each.cancel()
     assert await outcomes([task]) == [asyncio.CancelledError]
+    assert asyncio.all_tasks() == before
     async with Scheduler(journal=journal):
         pass
 
