@@ -86,13 +86,16 @@ async def test_the_clock_makes_ended_keys_forgotten(scheduler, clock):
     assert await scheduler.submit([Ask("etl", "job", CPU)]) == 1
 
 
-async def test_one_advance_stops_at_the_deadlines_that_woken_tasks_set(scheduler, clock):
+@pytest.mark.parametrize(
+    "through", [lambda call: call, asyncio.create_task, asyncio.gather], ids=["none", "task", "gather"]
+)
+async def test_one_advance_stops_at_the_deadlines_that_woken_tasks_set(scheduler, clock, through):
     timed_out_at = []
 
     async def retry():
         for _ in range(3):
             with suppress(AcquireTimeout):
-                await hold(scheduler, {"cpu": 5}, timeout=10)
+                await through(hold(scheduler, {"cpu": 5}, timeout=10))
             timed_out_at.append(clock.now)
             await scheduler.add_app(f"note-{clock.now}")
 

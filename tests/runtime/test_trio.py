@@ -30,7 +30,9 @@ def test_calls_events_real_timers_cancellation_and_a_restart_work_on_trio(tmp_pa
     trio.run(main)
 
 
-def test_a_manual_clock_and_a_failed_commit_work_on_trio():
+@pytest.mark.parametrize("attempt", range(10))
+def test_a_manual_clock_and_a_failed_commit_work_on_trio(attempt):
+    """trio picks the order of its runnable tasks at random."""
     journal, clock, timed_out_at = GatedJournal(), ManualClock(), []
 
     async def wait(scheduler):

@@ -40,6 +40,8 @@ _GRANTS_PER_TURN = 2_500
 _ROUNDS_AFTER_A_LONG_TURN = 3
 # A manual clock waits for the calls of tasks that a deadline woke, but a task that never stops calling cannot halt it.
 _CATCH_UP_ROUNDS_MAX = 16
+# A woken task may need some rounds of the loop to make its call: trio runs tasks in any order, and tasks await tasks.
+_WAKING_ROUNDS = 6
 
 _Result = TypeVar("_Result")
 _log = logging.getLogger("yunicore")
@@ -125,6 +127,8 @@ class Writer:
         try:
             for _ in range(_CATCH_UP_ROUNDS_MAX):
                 await self.settle()
+                for _ in range(_WAKING_ROUNDS):
+                    await anyio.lowlevel.checkpoint()
                 if not (self._inbox or self.waiters.left or (self._committer and self._committer.uncommitted)):
                     break
         except SchedulerStopped:
