@@ -41,11 +41,11 @@ class Future:
         self.taken: set[Victim] = set()
         self._holds = holds
         self._spaces: dict[Slot, Space] = {}
-        # Packed, and negative where more leaves an account than comes.
-        self._change: Counter[Account] = Counter({account: -packed for account, packed in holds.leaving().items()})
+        self._leaving = holds.leaving()
+        self._arriving: Counter[Account] = Counter()
         # The accounts and nodes that revoked work is leaving.
         self.vacated: set[Account | NodeRow] = {
-            *self._change,
+            *self._leaving,
             *[ledger.allocations[id].node for id in ledger.revocations],
         }
         self.claims: Counter[tuple[AskRow, NodeRow]] = Counter()
@@ -53,7 +53,7 @@ class Future:
             for serial, node_serial in hold.claims if hold.kind == "preemption" else ():
                 ask, node = ledger.asks[serial], ledger.nodes_by_serial[node_serial]
                 self.claims[ask, node] += 1
-                self._change.update(dict.fromkeys(ask.app.accounts, self.charge_of(ask, node).packed))
+                self._arriving.update(dict.fromkeys(ask.app.accounts, self.charge_of(ask, node).packed))
 
     def charge_of(self, ask: AskRow, node: NodeRow) -> Shape:
         return self.ledger.kinds.shape_on(ask.terms.shape, node.models)
@@ -64,7 +64,10 @@ class Future:
         return self._spaces[slot]
 
     def used(self, account: Account) -> int:
-        return account.used + self._change[account]
+        return self.staying(account) + self._arriving[account]
+
+    def staying(self, account: Account) -> int:
+        return account.used - self._leaving[account]
 
     def is_entitled(self, queue: QueueRow, total: Shape) -> bool:
         """Whether the queue is guaranteed some of what it asks for, and would stay within all of its guarantee."""
@@ -85,10 +88,10 @@ class Future:
         for victim in trial.victims:
             self.vacated.update(victim.app.accounts, [row.node for row in victim.rows])
         self._spaces.update(trial.spaces)
-        self._change.subtract(trial.freed)
+        self._leaving.update(trial.freed)
         for ask, slot, _ in trial.spots:
             self.claims[ask, slot.node] += 1
-            self._change.update(dict.fromkeys(ask.app.accounts, self.charge_of(ask, slot.node).packed))
+            self._arriving.update(dict.fromkeys(ask.app.accounts, self.charge_of(ask, slot.node).packed))
 
 
 class Trial:
@@ -232,7 +235,7 @@ class Trial:
             return False
         for queue in victim.app.queue.lineage()[:-1]:
             replaced = self._total.guards if queue in self._own_queues else 0
-            used = self._future.used(queue) - self.freed[queue]
+            used = self._future.staying(queue) - self.freed[queue]  # What it has only been promised may never come.
             above = below = False
             for name, guarantee in queue.guarantee.items():
                 shift = self._kinds.shifts[name]
