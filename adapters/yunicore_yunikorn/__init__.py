@@ -5,16 +5,20 @@ The modules `messages` and `views` are public too.
 
 from yunicore_yunikorn import messages, views
 from yunicore_yunikorn.callback import ResourceManagerCallback
-from yunicore_yunikorn.config import SchedulerConfig, parse_config
+from yunicore_yunikorn.config import SchedulerConfig, load_config, parse_config
 from yunicore_yunikorn.interface import YuniKorn
 from yunicore_yunikorn.quantity import parse_quantity
+from yunicore_yunikorn.serving import rest_app, serve_grpc
 
 __all__ = [
     "ResourceManagerCallback",
     "SchedulerConfig",
     "YuniKorn",
+    "load_config",
     "messages",
     "parse_config",
     "parse_quantity",
+    "rest_app",
+    "serve_grpc",
     "views",
 ]

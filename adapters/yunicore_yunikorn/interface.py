@@ -93,7 +93,8 @@ class YuniKorn:
         """A config that is refused raises `ConfigError`, and changes nothing."""
         request = intake.copy_of(request, si.UpdateConfigurationRequest, None)
         config = await self._parse(request.config)
-        await self._run(request.rm_id, lambda cluster: registration.reconfigure(cluster, config, request.extra_config))
+        extra, is_sent = request.extra_config, bool(request.config)
+        await self._run(request.rm_id, lambda now: registration.reconfigure(now, config, extra, is_sent=is_sent))
 
     async def update_node(self, request: si.NodeRequest) -> None:
         items = intake.nodes(request)
@@ -145,6 +146,16 @@ class YuniKorn:
         await self._run(request.rm_id, apply, len(request.allocations) + len(to_release))
 
     # The scheduler itself
+
+    async def set_config(self, text: str) -> None:
+        """Reload for the host, with or without a resource manager. It replaces the `config` given at the start."""
+        config = await anyio.to_thread.run_sync(parse_config, DEFAULT_CONFIG if text == "" else text)
+
+        def apply(cluster: Cluster) -> None:
+            registration.reconfigure(cluster, config, cluster.record.extra_config, is_sent=False)
+            self._fallback = config
+
+        await self._run(None, apply)
 
     async def settle(self) -> None:
         """Run cycles now, and return when nothing more changes and every callback has been awaited."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from yunicore import YunicoreError
-from yunicore.cli import simulate, terminal
+from yunicore.cli import check, serve, simulate, terminal
 
 _FAILED = 1
 _BAD_USAGE = 2
@@ -30,10 +30,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     parser = _Parser(prog="yunicore", description="Tools for the yunicore cluster scheduler.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    simulate.add_arguments(commands.add_parser("simulate", help=simulate.HELP, description=simulate.HELP))
+    for name, command in (("check", check), ("serve", serve), ("simulate", simulate)):
+        command.add_arguments(commands.add_parser(name, help=command.HELP, description=command.HELP))
     try:
         arguments = parser.parse_args(argv)
-        arguments.run(arguments)
+        return arguments.run(arguments) or 0
     except _UsageError as error:
         return _fail(str(error), _BAD_USAGE)
     except YunicoreError as error:
@@ -48,7 +49,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail("out of memory", _FAILED)
     except Exception as error:
         return _fail(f"internal error, please report it: {error!r}", _FAILED)
-    return 0
 
 
 def _fail(message: str, status: int) -> int:

@@ -15,26 +15,33 @@ from yunicore.model.resources import Kinds
 def load_config(path: str | os.PathLike[str]) -> Config:
     if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
         raise ConfigError([f"path is {show(path)}; give the path of a TOML file"])
+    text = read_config_text(path)
     try:
-        with open(path, "rb") as file:
-            content = file.read(CONFIG_BYTES_MAX + 1)
-        if len(content) > CONFIG_BYTES_MAX:
-            raise ConfigError([f"it is larger than the limit of {CONFIG_BYTES_MAX >> 20} MiB"])
-        # Windows editors and shells add a byte-order mark, or save as UTF-16.
-        encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        text = content.decode(encoding)
         if not text.strip():  # As a failed export leaves it. Reloading that would drain every queue.
             raise ConfigError(["it is empty; for the defaults, put a comment in it"])
         return check_config(read_config(tomllib.loads(text)), Kinds())
     except ConfigError as error:
         faults = error.faults
-    except OSError as error:
-        faults = (f"cannot be read: {error.strerror}",)
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        faults = (f"line {line} is not UTF-8; save the file in that encoding",)
     except RecursionError:
         faults = ("it is nested too deeply",)
     except ValueError as error:
         faults = (f"not valid TOML: {error}",)
     raise ConfigError([f"{os.fspath(path)}: {fault}" for fault in faults])
+
+
+def read_config_text(path: str | os.PathLike[str]) -> str:
+    """The text of a config file of any kind. Raises `ConfigError`, with a fault that starts with the path."""
+    try:
+        with open(path, "rb") as file:
+            content = file.read(CONFIG_BYTES_MAX + 1)
+        # Windows editors and shells add a byte-order mark, or save as UTF-16.
+        encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        if len(content) <= CONFIG_BYTES_MAX:
+            return content.decode(encoding)
+        fault = f"it is larger than the limit of {CONFIG_BYTES_MAX >> 20} MiB"
+    except OSError as error:
+        fault = f"cannot be read: {error.strerror}"
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        fault = f"line {line} is not UTF-8; save the file in that encoding"
+    raise ConfigError([f"{os.fspath(path)}: {fault}"])

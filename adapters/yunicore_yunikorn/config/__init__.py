@@ -12,7 +12,7 @@ from yunicore_yunikorn.config.model import (
     UserLimit,
 )
 from yunicore_yunikorn.config.properties import Properties, read_properties
-from yunicore_yunikorn.config.reading import parse_config
+from yunicore_yunikorn.config.reading import load_config, parse_config
 
 __all__ = [
     "DEFAULT_CONFIG",
@@ -28,6 +28,7 @@ __all__ = [
     "UserLimit",
     "is_queue_name",
     "is_user_name",
+    "load_config",
     "parse_config",
     "read_properties",
 ]

@@ -106,3 +106,9 @@ def warn_of_properties(written: Mapping[str, str], label: str, line: Callable[[s
                 findings.warn(line(key), f"{label}: {key} is {quote(value)}, so its default applies; give {wanted}")
         elif findings.wants_warnings and (close := nearest(key, _READERS, 0.85)):
             findings.warn(line(key), f"{label}: the property {quote(key)} has no effect; did you mean {close!r}?")
+
+
+def spell_properties(properties: Properties) -> list[str]:
+    """Those that are in force and differ from their defaults."""
+    changed = [key for key, (name, _) in _READERS.items() if getattr(properties, name) != getattr(Properties(), name)]
+    return [f"{key} {properties.text[key]}" for key in changed]

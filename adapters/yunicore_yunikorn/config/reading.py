@@ -2,8 +2,12 @@
 
 import hashlib
 import math
+import os
+
+from msgspec.structs import replace
 
 from yunicore import ConfigError
+from yunicore.plugins import read_config_text
 from yunicore_yunikorn.config import document
 from yunicore_yunikorn.config.decoding import decode
 from yunicore_yunikorn.config.findings import Findings
@@ -15,6 +19,16 @@ from yunicore_yunikorn.quantity import VCORE, quote
 CONFIG_CHARS_MAX = 4 << 20
 _CHECKSUM_KEY = "checksum: "
 _CHECKSUM_CHARS = 64
+
+
+def load_config(path: str | os.PathLike[str]) -> SchedulerConfig:
+    """`parse_config` of a file. Each fault and warning starts with its path."""
+    text, name = read_config_text(path), os.fspath(path)
+    try:
+        config = parse_config(text)
+    except ConfigError as error:
+        raise ConfigError([f"{name}: {fault}" for fault in error.faults]) from None
+    return replace(config, warnings=tuple(f"{name}: {warning}" for warning in config.warnings))
 
 
 def parse_config(text: str) -> SchedulerConfig:

@@ -42,8 +42,7 @@ def compose(text: str, findings: Findings) -> Node | None:
     try:
         root = _first_document(events)
     except yaml.MarkedYAMLError as error:
-        context = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-        _refuse(error.problem_mark.line + 1, f"not valid YAML: {error.problem}{context}")
+        _refuse(error.problem_mark.line + 1, _syntax_fault(error, text))
     except yaml.reader.ReaderError as error:
         _refuse(content.count(b"\n", 0, error.position) + 1, f"not valid YAML: {error.reason}")
     except UnicodeDecodeError:
@@ -58,6 +57,14 @@ def compose(text: str, findings: Findings) -> Node | None:
     return root
 
 
+def _syntax_fault(error: Any, text: str) -> str:
+    """Quotes the line, which shows up tabs and other invisible characters."""
+    index, start = error.problem_mark.line, error.context_mark
+    context = f", {error.context} from line {start.line + 1}" if start and start.line != index else ""
+    shown = "".join(text.splitlines()[index : index + 1]).strip(" ")
+    return f"not valid YAML at {quote(shown) if shown else 'the end'}: {error.problem}{context}"
+
+
 def _first_document(events: Iterator[Any]) -> Node | None:
     anchors: dict[str, Node] = {}
     document = Node("list", 1)
@@ -67,6 +74,8 @@ def _first_document(events: Iterator[Any]) -> Node | None:
         kind, line = type(event).__name__, event.start_mark.line + 1
         if kind == "DocumentEndEvent":
             break
+        if kind == "DocumentStartEvent" and event.version not in (None, (1, 1)):
+            _refuse(line, "YuniKorn reads only YAML 1.1; remove the %YAML line")
         if kind == "AliasEvent":
             node = _anchored(event.anchor, anchors, open_nodes, line)
             aliased += node.weight

@@ -39,7 +39,7 @@ def resolve(node: Node) -> Value:
 
 
 def _number(text: str) -> int | float | str:
-    bare = text if text[0] == "_" else text.replace("_", "")
+    bare = text if text.startswith(("_", "._")) else text.replace("_", "")
     if match := _INTEGER.fullmatch(bare):
         whole = int(bare, 8 if match["octal"] else 0)
         if -(2**63) <= whole < 2**64:

@@ -31,6 +31,9 @@ class ClusterRecord(Struct):
     generation: int = 0
     policy_group: str = ""
     build_info: dict[str, str] = {}
+    extra_config: dict[str, str] = {}
+    # Whether the config in force came from the resource manager, and not from the host.
+    has_sent_config: bool = False
     tracks_events: bool = True
     next_number: int = 1
     # From each of these times on the scheduler's clock, the wall clock is ahead of it by so much.

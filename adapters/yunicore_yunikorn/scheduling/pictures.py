@@ -121,6 +121,12 @@ def node_view(partition: Partition, id: str) -> views.NodeView:
     )
 
 
+def node_utilization(partition: Partition, id: str) -> dict[str, int]:
+    """The `utilized` of a node's view, without the cost of the rest."""
+    allocated = total(each.amounts for each in partition.books.placements(partition.pool, id) if each.app)
+    return _percent(allocated, partition.pool.capacity(id))
+
+
 def app_view(app: App) -> views.ApplicationView:
     view = record_view(app.partition, app.record)
     view.used_resource, view.max_used_resource = app.partition.books.used_by_app(app.real_id), dict(moves.peak_of(app))

@@ -30,7 +30,8 @@ def register(
     record = cluster.record
     if record.rm_id not in (None, request.rm_id):
         raise Conflict(f"resource manager {record.rm_id!r} has been registered before")
-    if cluster.has_registered:
+    # Before any registration there may be partitions already, from `set_config`.
+    if cluster.has_registered or (record.rm_id is None and cluster.config is not None):
         for partition in list(cluster.partitions.values()):
             _remove(partition)
         cluster.config, cluster.outbox = None, Outbox(events=cluster.outbox.events)
@@ -39,7 +40,7 @@ def register(
     record.rm_id, record.policy_group, record.build_info = request.rm_id, request.policy_group, request.build_info
     cluster.has_registered = True
     cluster.attach(callback)
-    reconfigure(cluster, config, request.extra_config)
+    reconfigure(cluster, config, request.extra_config, is_sent=bool(request.config))
     for partition in cluster.partitions.values():
         _expect_replay(partition)
 
@@ -61,8 +62,9 @@ def _check_reload(cluster: Cluster, config: SchedulerConfig) -> None:
             raise ConfigError([fault for fault in faults if fault])
 
 
-def reconfigure(cluster: Cluster, config: SchedulerConfig, extra: Mapping[str, str]) -> None:
+def reconfigure(cluster: Cluster, config: SchedulerConfig, extra: Mapping[str, str], *, is_sent: bool) -> None:
     _check_reload(cluster, config)
+    cluster.record.extra_config, cluster.record.has_sent_config = dict(extra), is_sent
     cluster.record.tracks_events = extra.get("event.trackingEnabled") not in _FALSE
     cluster.save("cluster", "record", cluster.record)
     if cluster.config is not None and cluster.config.checksum == config.checksum:

@@ -26,9 +26,9 @@ def restore(books: Books, wall_ns: int, *, is_real_time: bool, makes_reservation
         offset_ns = max([wall_ns - books.now_ns, *[earlier_ns for _, earlier_ns in offsets_ns]])
         record.wall_offsets_ns = [*offsets_ns[1 - _OFFSETS_KEPT :], (books.now_ns, offset_ns)]
     cluster = Cluster(books, record, makes_reservations=makes_reservations)
-    if record.rm_id is not None:
+    if config_parts := sorted(_read(books, "config", str).items()):
         cluster.save("cluster", "record", record)
-        cluster.config = parse_config("".join([part for _, part in sorted(_read(books, "config", str).items())]))
+        cluster.config = parse_config("".join([part for _, part in config_parts]))
         known_groups = _read(books, "users", tuple[list[str], int])
         cluster.known_groups = dict(sorted(known_groups.items(), key=lambda item: item[1][1]))
         _restore_partitions(cluster)

@@ -1,0 +1,65 @@
+"""The adapter as `yunicore check` and `yunicore serve` see it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+import anyio.to_thread
+
+from yunicore import InvalidInput
+from yunicore.plugins import Adapter, Checked, ServeOptions, Serving, serve_asgi
+from yunicore_yunikorn.config import load_config
+from yunicore_yunikorn.config.outline import outline_partition
+from yunicore_yunikorn.extras import require
+from yunicore_yunikorn.interface import YuniKorn
+from yunicore_yunikorn.serving import GRPC_PORT, REST_PORT, rest_app, serve_grpc
+
+
+def _check(path: str) -> Checked:
+    config = load_config(path)
+    return Checked([outline_partition(partition) for partition in config.partitions], config.warnings)
+
+
+@asynccontextmanager
+async def _serve(options: ServeOptions) -> AsyncIterator[Serving]:
+    # All that can be refused without the journal comes before it is opened, or created.
+    require("uvicorn")
+    text = "" if options.config is None else _text_to_serve(options.config)
+    scheduler = YuniKorn(text, journal=options.journal)
+    app, grpc_server = rest_app(scheduler), serve_grpc(scheduler, options.host, options.ports["grpc"])
+    async with scheduler:
+        if text and not await scheduler.read(lambda cluster: cluster.record.has_sent_config):
+            await scheduler.set_config(text)
+        async with grpc_server as address, serve_asgi(app, options.host, options.ports["rest"]) as url:
+            history = asyncio.create_task(app.keep_history())
+            try:
+                yield Serving(
+                    {"grpc": address, "rest": url}, scheduler.wait_closed, partial(_reload, scheduler, options)
+                )
+            finally:
+                history.cancel()
+                app.end_streams()
+
+
+async def _reload(scheduler: YuniKorn, options: ServeOptions) -> None:
+    if options.config is None:
+        raise InvalidInput("the server was started without --config")
+    await scheduler.set_config(await anyio.to_thread.run_sync(_text_to_serve, options.config))
+
+
+def _text_to_serve(path: str) -> str:
+    config = load_config(path)
+    if not config.partitions:
+        # As a failed export leaves the file. Removing a partition would end all its work.
+        raise InvalidInput(f"{path} has no partition")
+    return config.text
+
+
+ADAPTER = Adapter(
+    summary="Serve YuniKorn's scheduler interface over gRPC, and its REST API.",
+    suffixes=(".yaml", ".yml", ".json"),
+    check=_check,
+    ports={"grpc": GRPC_PORT, "rest": REST_PORT},
+    serve=_serve,
+)

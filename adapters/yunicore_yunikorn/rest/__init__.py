@@ -1,0 +1,1 @@
+"""The `/ws/v1` REST API. Importing a module here needs the extra `yunikorn`."""

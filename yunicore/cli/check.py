@@ -1,0 +1,59 @@
+"""`yunicore check`: a config's tree on stdout, or one line on stderr for each of its faults."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from pathlib import PurePath
+
+from rich.text import Text
+
+from yunicore import ConfigError, InvalidInput
+from yunicore.cli import terminal
+from yunicore.cli.adapters import adapter_names, load_adapter
+from yunicore.cli.check_native import check_native
+from yunicore.plugins import Checked, Outline
+
+HELP = "Check a config file of any supported kind, and show its queues."
+
+_NATIVE = "native"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a native TOML config, or an adapter's, such as queues.yaml")
+    parser.add_argument("--kind", choices=[_NATIVE, *adapter_names()], help="what FILE is (default: by its suffix)")
+    parser.add_argument("--strict", action="store_true", help="fail on a warning too")
+    parser.set_defaults(run=_run)
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    try:
+        checked = _checker(arguments.file, arguments.kind)(arguments.file)
+    except ConfigError as error:
+        for fault in error.faults:
+            terminal.complain(f"yunicore: {fault}")
+        return 1
+    for warning in checked.warnings:
+        terminal.complain(f"yunicore: warning: {warning}")
+    lines = [line for tree in checked.trees for line in _lines(tree, 0)]
+    terminal.show(Text("\n").join([*lines, terminal.literal(f"{arguments.file} is valid")]))
+    return 1 if arguments.strict and checked.warnings else 0
+
+
+def _checker(path: str, kind: str | None) -> Callable[[str], Checked]:
+    suffixes = {suffix.lower() for suffix in PurePath(path).suffixes}
+    if kind == _NATIVE or (kind is None and ".toml" in suffixes):
+        return check_native
+    if kind is not None:
+        return load_adapter(kind).check
+    for adapter in map(load_adapter, adapter_names()):
+        if not suffixes.isdisjoint(adapter.suffixes):
+            return adapter.check
+    kinds = " or ".join([_NATIVE, *adapter_names()])
+    raise InvalidInput(f"{path}: its suffix does not tell what kind of config it is; add --kind with {kinds}")
+
+
+def _lines(outline: Outline, depth: int) -> Iterator[Text]:
+    name = terminal.literal(outline.name)
+    name.stylize("bold")
+    yield Text.assemble("  " * depth, name, terminal.literal(f"  {'; '.join(outline.details)}".rstrip()))
+    for child in outline.children:
+        yield from _lines(child, depth + 1)

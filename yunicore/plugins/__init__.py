@@ -1,0 +1,21 @@
+"""Public: what an adapter needs in order to appear in `yunicore check` and `yunicore serve`.
+
+It names an `Adapter` under the entry-point group "yunicore.adapters".
+"""
+
+from yunicore.model.config_file import read_config_text
+from yunicore.plugins.adapter import Adapter, Checked, Outline, ServeOptions, Serving, require
+from yunicore.plugins.listening import join_address, listen, serve_asgi
+
+__all__ = [
+    "Adapter",
+    "Checked",
+    "Outline",
+    "ServeOptions",
+    "Serving",
+    "join_address",
+    "listen",
+    "read_config_text",
+    "require",
+    "serve_asgi",
+]
