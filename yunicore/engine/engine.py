@@ -258,7 +258,10 @@ class Engine:
     def usage(
         self, *, queue: str | None = None, user: str | None = None, node: str | None = None, app: str | None = None
     ) -> Mapping[str, float]:
-        """What is charged to whatever matches every filter, in cores, devices and bytes. Zeros are left out."""
+        """What is charged to whatever matches every filter, in cores, devices and bytes. Zeros are left out.
+
+        Devices of a known model are listed a second time under it, as in "gpu:A100".
+        """
         return reads.usage(self._sound_core, app, queue, user, node)
 
     def explain(self, app: str, key: str) -> Explanation:
