@@ -1,4 +1,4 @@
-"""The limits that docs/guarantees.md states are those that apply."""
+"""The limits that docs/limits.md states are those that apply."""
 
 import functools
 import re
@@ -52,7 +52,7 @@ def number_in(text):
 
 
 def test_the_table_states_every_limit():
-    rows = re.findall(r"\| ([^|]+) \| `(\w+_MAX)` \|", (ROOT / "docs" / "guarantees.md").read_text(encoding="utf-8"))
+    rows = re.findall(r"\| ([^|]+) \| `(\w+_MAX)` \|", (ROOT / "docs" / "limits.md").read_text(encoding="utf-8"))
     limits = {name: value for name, value in vars(bounds).items() if name.endswith("_MAX")}
     assert {name: number_in(text) for text, name in rows} == limits
 
