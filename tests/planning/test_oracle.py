@@ -72,6 +72,11 @@ def test_lines_and_heaps_match_the_plain_loop(features, monkeypatch, paths):
     assert paths["bulk"] == 0
 
 
+def test_lines_match_the_plain_loop_where_guarantees_and_priorities_compete():
+    for seed in seeds(15):
+        compare(seed, rounds=3, always={"guarantees", "priorities"})
+
+
 @pytest.mark.parametrize("horizon", [6, 1_000])
 @pytest.mark.parametrize("features", [BASICS, BASICS | POLICIES], ids=["basics", "policies"])
 def test_bulk_scripts_match_the_plain_loop(features, horizon, monkeypatch, paths):

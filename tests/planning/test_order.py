@@ -85,6 +85,15 @@ def test_priority_outranks_shares_and_crosses_queues():
     assert keys(cluster.run()) == ["urgent"] * 3 + ["usual"]
 
 
+def test_a_parent_has_the_highest_priority_below_it_although_a_guarantee_goes_first_there():
+    team = Queue("team", queues=[Queue("a", guaranteed={"cpu": 2}), Queue("b")])
+    cluster = Cluster(5, queues=[Queue("c"), team])
+    cluster.start("b", "running", 2)
+    for app, priority in [("a", 0), ("b", 2), ("c", 1)]:
+        cluster.ask(app, app, 1, priority=priority)
+    assert keys(cluster.run()) == ["a", "b", "c"]
+
+
 def test_a_waiting_ask_can_be_given_another_priority():
     cluster = Cluster(1)
     cluster.start("app", "running", 1)

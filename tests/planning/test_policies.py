@@ -86,6 +86,19 @@ def test_a_node_policy_that_fails_halfway_through_a_gang_leaves_none_of_it(caplo
     assert "the node policy failed for ask 'bad'" in caplog.text
 
 
+@pytest.mark.parametrize(("forbidden", "granted"), [(None, 5), (("large", 0), 0)])
+def test_a_node_policy_has_a_veto_on_a_gang_that_had_to_be_rearranged(forbidden, granted):
+    def emptiest(request, table, feasible):
+        allowed = [row for row in feasible if (request.key, row) != forbidden or len(feasible) > 1]
+        return Choice(int(max(allowed, key=table.free("cpu").__getitem__))) if allowed else None
+
+    cluster = Cluster(6, 6, policies=Policies(node=emptiest))
+    cluster.add_app("app")
+    members = [("large", 3, 2), ("small", 2, 3)]
+    cluster.submit([Ask("app", key, {"cpu": cpu}, count=count, gang="g") for key, cpu, count in members])
+    assert len(cluster.run()) == granted
+
+
 def test_an_order_policy_replaces_the_share():
     cluster = Cluster(9, policies=Policies(order=lambda each: each.used["cpu"] / (2 if each.user == "b" else 1)))
     for app in "ab":

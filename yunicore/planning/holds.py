@@ -114,6 +114,8 @@ class Holds:
 
         firm, others = self._impose_preemption_holds(proposals, skip=())
         for hold, asks, spots in firm:
+            if self._is_hopeless(asks[0], spots):
+                continue
             self._claim(asks, spots, -1)
             if try_holder(hold, asks) is not None:
                 self._claim(asks, spots, +1)
@@ -239,6 +241,13 @@ class Holds:
                 return None
             spots += here
         return spots
+
+    def _is_hopeless(self, ask: AskRow, spots: list[Spot]) -> bool:
+        """Whether a unit fits neither where room is kept for it nor anywhere else, as while its victims run."""
+        shape = ask.terms.shape
+        if any(slot.space().fits(shape) for _, slot, _ in spots):
+            return False
+        return self.is_unfit(self._nodes.need(shape, ask.terms.spec.selector))
 
     def _claim(self, asks: list[AskRow], spots: list[Spot], sign: int) -> None:
         for ask, slot, devices in spots:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -276,14 +276,14 @@ class Placer:
 
     def _best_spot(self, need: Need, ask: AskRow) -> Spot | Blocked:
         if self._policies.node is not None:
-            return self._ask_node_policy(self._policies.node, need, ask)
+            return self._ask_node_policy(self._policies.node, need, ask, self._nodes.eligible(need.selector))
         slot = self._nodes.find(need)
         if slot is None:
             return NO_NODE
         return Spot(ask, slot, slot.view(need.brief).pick(need.shape) if need.shape.devices else {})
 
-    def _ask_node_policy(self, policy: NodePolicy, need: Need, ask: AskRow) -> Spot | Blocked:
-        fitting = need.fitting(self._nodes.eligible(need.selector))
+    def _ask_node_policy(self, policy: NodePolicy, need: Need, ask: AskRow, slots: Iterable[Slot]) -> Spot | Blocked:
+        fitting = need.fitting(slots)
         if not fitting:
             return NO_NODE
         if self._columns is None or self._columns.shape_version != self._nodes.shape_version:
@@ -341,13 +341,26 @@ class Placer:
         spots = packing.pack(allowed, slots, lambda slot: slot.view(brief), ledger)
         if spots is None:
             return NO_NODE
-        placed = [self._charge(owner, spot, lasting) for spot in spots]
+        placed: list[Placed] = []
+        for spot in spots:
+            if veto := self._veto_of_node_policy(spot, brief):
+                self.undo(owner, placed)
+                return veto
+            placed.append(self._charge(owner, spot, lasting))
         if all(
             gate.room_for(brief) & each.charge.guards == each.charge.guards for gate in owner.gates for each in placed
         ):
             return placed
         self.undo(owner, placed)
         return NO_NODE
+
+    def _veto_of_node_policy(self, spot: Spot, brief: bool) -> Blocked | None:
+        """Offer it only the node that the search has found."""
+        if self._policies.node is None:
+            return None
+        need = self._nodes.need(spot.ask.terms.shape, None, brief)
+        answer = self._ask_node_policy(self._policies.node, need, spot.ask, [spot.slot])
+        return answer if isinstance(answer, Blocked) else None
 
     def _place_one_by_one(self, owner: Branch, parts: list[Part], brief: bool, lasting: bool) -> list[Placed] | Blocked:
         placed: list[Placed] = []

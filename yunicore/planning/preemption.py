@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from yunicore.ledger import pictures
-from yunicore.ledger.rows import AllocationRow, AskRow, NodeRow, QueueRow
+from yunicore.ledger.rows import AllocationRow, AskRow, QueueRow
 from yunicore.ledger.state import Ledger
 from yunicore.model import events
 from yunicore.model.bounds import NS_PER_S, to_ns
@@ -26,7 +26,7 @@ from yunicore.planning.nodes import NodeIndex
 from yunicore.planning.order import Branch, Lane, Tree
 from yunicore.planning.packing import Part
 from yunicore.planning.placer import Placer
-from yunicore.planning.victims import Future, Trial, Victim
+from yunicore.planning.victims import Candidates, Future, Trial, Victim
 
 _DECISIONS_PER_ROUND_MAX = 32
 # A search reads every live allocation. When lanes times allocations is past this, a fruitless one is not repeated
@@ -35,6 +35,23 @@ _CHEAP_ROUND = 20_000
 _RETRY_NS = NS_PER_S
 
 _log = logging.getLogger("yunicore")
+
+
+class _Pool:
+    """Everything that a round may revoke for someone."""
+
+    def __init__(self, victims: list[Victim], by_priority: bool) -> None:
+        self.by_priority = by_priority
+        self.queues = {victim.app.queue for victim in victims}
+        self._victims = victims
+        self._last: tuple[set[QueueRow], float, Candidates] | None = None
+
+    def open_to(self, entitled: set[QueueRow], priority: float) -> Candidates:
+        """Those in the `entitled` queues or below `priority`. The next unit in line usually gets the same answer."""
+        if self._last is None or self._last[:2] != (entitled, priority):
+            victims = [each for each in self._victims if each.priority < priority or each.app.queue in entitled]
+            self._last = entitled, priority, Candidates(victims, by_policy=False)
+        return self._last[2]
 
 
 class Preemptor:
@@ -56,7 +73,7 @@ class Preemptor:
         # Only an ask of a priority above this can find a victim by priority.
         lowest_priority = ledger.lowest_priority() if settings.by_priority else math.inf
         future = Future(ledger, self._nodes, self._holds, self._placer.lending)
-        victims: list[Victim] = []
+        pool: _Pool | None = None
         lowest_live = cache(self._lowest_live_priority)
         held = self._holds.held_units()
         proposals: list[events.LedgerEvent] = []
@@ -73,8 +90,8 @@ class Preemptor:
                 is_entitled = any(future.is_entitled(queue, total) for queue in asks[0].app.queue.lineage()[:-1])
                 if not is_entitled and (-lane.rank <= lowest_priority or -lane.rank <= lowest_live()):
                     break
-                victims = victims or self._revocable(settings)
-                trial = self._search(lane.owner, parts, total, victims, future, settings)
+                pool = pool or _Pool(self._revocable(settings), settings.by_priority)
+                trial = self._search(lane.owner, parts, total, pool, future)
                 if trial is None:
                     if self._tree.lane_count * len(ledger.allocations) > _CHEAP_ROUND:
                         self._retry_ns[lane] = now_ns + _RETRY_NS
@@ -163,25 +180,18 @@ class Preemptor:
         victims.sort(key=lambda victim: (victim.priority, -victim.granted_ns))
         return victims
 
-    def _candidates(
-        self, parts: list[Part], total: Shape, victims: list[Victim], future: Future, settings: Preemption
-    ) -> list[Victim]:
+    def _candidates(self, parts: list[Part], total: Shape, pool: _Pool, future: Future) -> Candidates:
         asker = parts[0].ask
-        priority = max(part.ask.terms.spec.priority for part in parts)
-        entitled: dict[QueueRow, bool] = {}
-        candidates = []
-        for victim in victims:
-            queue = victim.app.queue
-            if queue not in entitled:
-                entitled[queue] = future.is_entitled_against(asker.app.queue, total, queue)
-            if victim not in future.taken and (
-                entitled[queue] or (settings.by_priority and victim.priority < priority)
-            ):
-                candidates.append(victim)
-        if asker.gang_name is not None:
-            members = asker.gang_members()
-            candidates = [victim for victim in candidates if victim.rows[0].ask not in members]
-        return candidates if self._policy is None else self._ask_policy(self._policy, asker, candidates)
+        entitled = {queue for queue in pool.queues if future.is_entitled_against(asker.app.queue, total, queue)}
+        priority = max(part.ask.terms.spec.priority for part in parts) if pool.by_priority else -math.inf
+        if self._policy is None and asker.gang_name is None:
+            return pool.open_to(entitled, priority)
+        own = asker.gang_members() if asker.gang_name is not None else ()
+        victims = pool.open_to(entitled, priority).victims
+        victims = [victim for victim in victims if victim not in future.taken and victim.rows[0].ask not in own]
+        if self._policy is None:
+            return Candidates(victims, by_policy=False)
+        return Candidates(self._ask_policy(self._policy, asker, victims), by_policy=True)
 
     def _ask_policy(self, policy: VictimPolicy, ask: AskRow, candidates: list[Victim]) -> list[Victim]:
         by_id = {row.id: victim for victim in candidates for row in victim.rows}
@@ -196,33 +206,21 @@ class Preemptor:
 
     # Which of them to revoke
 
-    def _search(
-        self,
-        owner: Branch,
-        parts: list[Part],
-        total: Shape,
-        victims: list[Victim],
-        future: Future,
-        settings: Preemption,
-    ) -> Trial | None:
+    def _search(self, owner: Branch, parts: list[Part], total: Shape, pool: _Pool, future: Future) -> Trial | None:
         if self._placer.objection(owner, parts, True, ignore_room=True):
             return None
-        candidates = self._candidates(parts, total, victims, future, settings)
-        by_node: dict[NodeRow, list[Victim]] = {}
-        for victim in candidates:
-            for node in dict.fromkeys(row.node for row in victim.rows):
-                by_node.setdefault(node, []).append(victim)
+        candidates = self._candidates(parts, total, pool, future)
         parts = [self._placer.within_model_limits(owner, part, True, keep_sole=True) for part in parts]
-        slots = sorted(self._nodes.eligible(ANY_NODE), key=lambda slot: slot.node.serial)
-        ranks = None if self._policy is None else {victim: rank for rank, victim in enumerate(candidates)}
+        is_gang = parts[0].ask.gang_name is not None
+        slots = sorted(self._nodes.eligible(ANY_NODE), key=lambda slot: slot.node.serial) if is_gang else []
         best = None
         for confined in packing.in_each_domain(parts, slots, self._ledger):
-            trial = Trial(future, parts[0].ask.app, owner.gates, total, ranks)
+            trial = Trial(future, parts[0].ask.app, owner.gates, total, candidates)
             units = (part for part in confined for _ in range(part.units))
             if not (
-                trial.clear_limits(candidates)
-                and all(trial.clear_node(part, self._nodes.eligible(part.selector), by_node) for part in units)
-                and trial.clear_lending(candidates)
+                trial.clear_limits()
+                and all(trial.clear_node(part, self._nodes.eligible(part.selector)) for part in units)
+                and trial.clear_lending()
             ):
                 continue
             trial.reprieve()

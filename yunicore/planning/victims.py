@@ -1,5 +1,6 @@
 """Works out the fewest victims that make room for one grant, on an imagined future of the cluster."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
@@ -29,6 +30,19 @@ class Victim(Struct, eq=False):
     priority: int
     packed: int
     granted_ns: int
+
+
+class Candidates:
+    """The victims open to one asker, the first to be taken first. Those that a round has since taken stay listed."""
+
+    def __init__(self, victims: list[Victim], *, by_policy: bool) -> None:
+        self.victims = victims
+        # The order of a host's policy takes the place of the victims' priorities.
+        self.ranks = {victim: rank for rank, victim in enumerate(victims)} if by_policy else None
+        self.by_node: dict[NodeRow, list[Victim]] = {}
+        for victim in victims:
+            for node in dict.fromkeys([row.node for row in victim.rows]):
+                self.by_node.setdefault(node, []).append(victim)
 
 
 class Future:
@@ -98,9 +112,10 @@ class Trial:
     """One way to make room: the victims so far, and the spots that they clear."""
 
     def __init__(
-        self, future: Future, app: AppRow, gates: Sequence[Gate], total: Shape, ranks: Mapping[Victim, int] | None
+        self, future: Future, app: AppRow, gates: Sequence[Gate], total: Shape, candidates: Candidates
     ) -> None:
-        """`ranks` is the order of a host's policy. It takes the place of the victims' priorities."""
+        ranks = candidates.ranks
+        self._candidates = candidates
         self.victims: dict[Victim, None] = {}
         self.spots: list[Spot] = []
         self.spaces: dict[Slot, Space] = {}
@@ -120,14 +135,14 @@ class Trial:
 
     def _cost(self, victims: Collection[Victim]) -> Cost:
         return (
-            max(map(self._rank, victims), default=float("-inf")),
+            max(map(self._rank, victims), default=-math.inf),
             sum(len(victim.rows) for victim in victims),
             -min((victim.granted_ns for victim in victims), default=0),
         )
 
-    def clear_limits(self, candidates: Sequence[Victim]) -> bool:
+    def clear_limits(self) -> bool:
         for gate in self._gates:
-            for victim in candidates:
+            for victim in self._candidates.victims:
                 short = self._short(self._gate_room(gate) - self._total.packed, self._total)
                 if not short:
                     break
@@ -135,10 +150,10 @@ class Trial:
                     self._take(victim)
         return self._limits_hold()
 
-    def clear_lending(self, candidates: Sequence[Victim]) -> bool:
+    def clear_lending(self) -> bool:
         """Free enough that what others keep unlent stays idle."""
         overdraft = self._overdraft()
-        for victim in candidates:
+        for victim in self._candidates.victims:
             if overdraft is None:
                 break
             short = GUARD << self._kinds.shifts[overdraft.name]
@@ -147,7 +162,7 @@ class Trial:
                 overdraft = self._overdraft()
         return overdraft is None
 
-    def clear_node(self, part: Part, slots: Iterable[Slot], by_node: Mapping[NodeRow, list[Victim]]) -> bool:
+    def clear_node(self, part: Part, slots: Iterable[Slot]) -> bool:
         """Make room for one more unit where that costs least."""
         ask, shape, per_node = part.ask, part.ask.terms.shape, part.ask.terms.spec.max_per_node
         placed = self._placed.setdefault(ask, packing.placed_by_node(ask, self._future.ledger))
@@ -156,7 +171,10 @@ class Trial:
             too_small = (slot.ceiling - shape.packed) & shape.guards != shape.guards
             if too_small or (per_node and placed[slot.node] + self._future.claims[ask, slot.node] >= per_node):
                 continue
-            for order in self._orders(slot, by_node.get(slot.node, [])):
+            candidates = self._candidates.by_node.get(slot.node, [])
+            if best is not None and (self._least_cost(slot, shape, candidates), slot.node.serial) >= best[:2]:
+                continue
+            for order in self._orders(slot, candidates):
                 victims = self._victims_on(slot, shape, order)
                 if victims is not None and (best is None or (self._cost(victims), slot.node.serial) < best[:2]):
                     best = self._cost(victims), slot.node.serial, slot, victims
@@ -191,6 +209,12 @@ class Trial:
         if future.lending:
             places.append(future.ledger.root)
         return bool(self.victims) or not future.vacated.isdisjoint(places)
+
+    def _least_cost(self, slot: Slot, shape: Shape, candidates: list[Victim]) -> Cost:
+        """No way to make room on this node costs less."""
+        if (self.spaces.get(slot) or self._future.space(slot)).fits(shape):
+            return self._cost(())
+        return (self._rank(candidates[0]), 1, -candidates[0].granted_ns) if candidates else (math.inf, 0, 0)
 
     def _orders(self, slot: Slot, victims: list[Victim]) -> list[list[Victim]]:
         if self._keep_order or len(victims) < 2:
@@ -231,7 +255,7 @@ class Trial:
         In a queue that the asker is in too, what it takes itself counts as staying. Anything else is protected there
         as well, or the victim would win it back from a third party, who might then displace the asker.
         """
-        if not any(row.shape.guards & short for row in victim.rows):
+        if victim in self._future.taken or not any(row.shape.guards & short for row in victim.rows):
             return False
         for queue in victim.app.queue.lineage()[:-1]:
             replaced = self._total.guards if queue in self._own_queues else 0
