@@ -12,7 +12,7 @@ test: $(VENV)/installed-dev
 
 # Starts a PostgreSQL of its own on loopback. If the machine has none, it is fetched into a temporary folder.
 interop: $(VENV)/installed-dev
-	YUNICORE_INSTALL_POSTGRES=1 $(BIN)/python -m pytest tests/interop
+	YUNICORE_INSTALL_POSTGRES=1 $(BIN)/python -m pytest --timeout 900 tests/interop
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

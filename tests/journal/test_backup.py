@@ -34,7 +34,8 @@ async def test_backups_of_a_writer_under_load_have_all_that_was_acknowledged(pla
             copying.result()
             live = {each.id for each in (await books_in(tmp_path / str(number)))[-1]}
             assert live and not live & released
-            load.hear("released", 3_000 if granted - live - witness.said["releasing"] else 1)
+            if granted - live - witness.said["releasing"]:
+                load.hear("released", 3_000)  # More than the pipe holds, so all that was said before the copy.
             assert granted - live <= witness.said["releasing"]
     await witness.check(place.location)
 

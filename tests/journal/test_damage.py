@@ -15,10 +15,11 @@ from yunicore.journal import codec
 from yunicore.ledger import snapshot
 
 STEP_BYTES = int(os.environ.get("YUNICORE_DAMAGE_STEP", 211))
+IS_THOROUGH = "YUNICORE_DAMAGE_STEP" in os.environ
 PAGE_BYTES = 4_096
 NAMES_A_PLACE = re.compile(r"(batch|snapshot|byte|page|format) -?\d|header|schema|table \w+", re.IGNORECASE)
 
-pytestmark = pytest.mark.timeout(0 if "YUNICORE_DAMAGE_STEP" in os.environ else 240)
+pytestmark = pytest.mark.timeout(0 if IS_THOROUGH else 240)
 
 
 @pytest.fixture(scope="module")
@@ -56,9 +57,9 @@ def flips(content):
     """Headers, of the file and of each page, get every byte tried: there one bit can hide many rows."""
     is_database = content.startswith(b"SQLite")
     page_starts = range(PAGE_BYTES, len(content), PAGE_BYTES) if is_database else ()
-    headers = [*range(112), *(start + offset for start in page_starts for offset in range(12))]
+    headers = {*range(112), *(start + offset for start in page_starts for offset in range(12))}
     for position in sorted({*headers, *range(0, len(content), STEP_BYTES)} & {*range(len(content))}):
-        for bit in range(8) if position in headers and STEP_BYTES == 1 else [position % 8]:
+        for bit in range(8) if position in headers and IS_THOROUGH else [position % 8]:
             flipped = bytes([content[position] ^ 1 << bit])
             yield f"bit {bit} of byte {position}", content[:position] + flipped + content[position + 1 :]
 
