@@ -15,12 +15,15 @@ OWN_MOUNTS = ["unshare", "--user", "--map-root-user", "--mount"]
 
 # Root ignores permissions, so it becomes nobody, once a first journal has loaded every module that it will need.
 OPEN_WITHOUT_PRIVILEGES = """
-import asyncio, os, sys
+import asyncio, os, sys, tempfile
 from tests.journal.places import books_in, refusal
+from yunicore import backup_journal
 asyncio.run(books_in(sys.argv[1]))
 if os.geteuid() == 0:
     os.setuid(65534)
 print(asyncio.run(refusal(sys.argv[2])))
+with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+    backup_journal(sys.argv[2], folder + "/backup")
 """
 
 
@@ -45,7 +48,7 @@ async def test_a_disk_that_stops_taking_writes_stops_the_writer_and_loses_nothin
 
 
 @pytest.mark.parametrize("read_only", [".", "journal.db", "journal.db.lock"])
-async def test_a_journal_without_write_permission_is_refused_at_opening(tmp_path, read_only):
+async def test_a_journal_without_write_permission_can_be_backed_up_but_not_opened(tmp_path, read_only):
     with tempfile.TemporaryDirectory() as folder:  # Unlike tmp_path, within reach of another user.
         place = SqlitePlace(folder)
         before = await books_after(place.location, "a")
@@ -54,5 +57,6 @@ async def test_a_journal_without_write_permission_is_refused_at_opening(tmp_path
         command = python("-c", OPEN_WITHOUT_PRIVILEGES, tmp_path / "first", place.location)
         message = subprocess.check_output(command, cwd=ROOT, text=True)
         assert "Permission denied" in message or "readonly" in message
+        assert all(file.stat().st_mode & 0o200 for file in place.folder.glob("*.db-*"))
         (place.folder / read_only).chmod(0o777)
         assert await books_in(place.location) == before

@@ -44,9 +44,9 @@ def backup_journal(journal: str | os.PathLike[str], to: str | os.PathLike[str]) 
 
 
 def _reading_options(path: str) -> str:
-    """SQLite reads a closed journal only where it can create a log, unless it is told that there will be none."""
-    is_sealed = not os.path.exists(path + "-wal") and not os.access(os.path.dirname(path), os.W_OK)
-    return "mode=ro&immutable=1" if is_sealed else "mode=ro"
+    """Even to read, SQLite creates a log. Without write access that fails, or leaves one that no writer can use."""
+    may_write = os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
+    return "mode=ro" if may_write or os.path.exists(path + "-wal") else "mode=ro&immutable=1"
 
 
 def _sync_folder(path: str) -> None:

@@ -49,7 +49,10 @@ class SqliteJournal:
                 self._lock = resources.enter_context(contextlib.closing(LockFile(lock_path)))
             except BlockingIOError:
                 raise JournalLocked(f"{self.name} is open in another scheduler; a journal has one writer") from None
-            if not os.path.exists(path):
+            if os.path.exists(path):
+                # SQLite would open it read-only, and leave a log with the same permissions to trip the next writer.
+                os.close(os.open(path, os.O_RDWR))
+            else:
                 self._lock.clear_mark()
             check_header(self.name, path, self._lock.mark)
             self._connect(resources)
