@@ -56,7 +56,13 @@ def check_id(id: object, field: str) -> str:
 def registration(request: si.RegisterResourceManagerRequest) -> si.RegisterResourceManagerRequest:
     copy = copy_of(request, si.RegisterResourceManagerRequest, None)
     check_id(copy.rm_id, "rmID")
-    copy_of(msgspec.structs.replace(copy, config="", extra_config={}), type(copy))  # The rest is kept, so is bounded.
+    copy_of(msgspec.structs.replace(copy, config=""), type(copy))  # The rest is kept, so is bounded.
+    return copy
+
+
+def configuration(request: si.UpdateConfigurationRequest) -> si.UpdateConfigurationRequest:
+    copy = copy_of(request, si.UpdateConfigurationRequest, None)
+    copy_of(msgspec.structs.replace(copy, config=""), type(copy), ITEM_BYTES_MAX // 2)  # It joins the registration's.
     return copy
 
 

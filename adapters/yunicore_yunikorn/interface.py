@@ -91,7 +91,7 @@ class YuniKorn:
 
     async def update_configuration(self, request: si.UpdateConfigurationRequest) -> None:
         """A config that is refused raises `ConfigError`, and changes nothing."""
-        request = intake.copy_of(request, si.UpdateConfigurationRequest, None)
+        request = intake.configuration(request)
         config = await self._parse(request.config)
         extra, is_sent = request.extra_config, bool(request.config)
         await self._run(request.rm_id, lambda now: registration.reconfigure(now, config, extra, is_sent=is_sent))

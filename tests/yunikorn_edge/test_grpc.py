@@ -95,6 +95,7 @@ async def test_responses_that_nobody_reads_are_bounded_and_their_loss_is_told(mo
         ("UpdateApplication", b"\x0a\x7f", StatusCode.INVALID_ARGUMENT),
         ("UpdateAllocation", encode(ask("b")) + b"\x22\x00" * 300_000, StatusCode.RESOURCE_EXHAUSTED),
         ("UpdateQueue", b"", StatusCode.UNIMPLEMENTED),
+        (None, replace(REGISTER, extra_config={"a": "b" * (2 << 20)}), StatusCode.INVALID_ARGUMENT),
         (None, b"\x0a", StatusCode.INVALID_ARGUMENT),
         (None, replace(REGISTER, rm_id="other"), StatusCode.ALREADY_EXISTS),
         (

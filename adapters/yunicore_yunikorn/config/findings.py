@@ -7,6 +7,7 @@ from yunicore import ConfigError
 from yunicore_yunikorn.quantity import quote
 
 _ITEMS_MAX = 100
+_REPEATS_MAX = 1_000
 
 
 class Findings:
@@ -16,10 +17,12 @@ class Findings:
         # Sets, since an anchor's faults turn up again at each alias.
         self._faults: set[tuple[int, str]] = set()
         self._warnings: set[tuple[int, str]] = set()
+        self._faults_seen = 0
 
     def fault(self, line: int, message: str) -> None:
         self._faults.add((line, message))
-        if len(self._faults) >= _ITEMS_MAX:
+        self._faults_seen += 1
+        if len(self._faults) >= _ITEMS_MAX or self._faults_seen >= _REPEATS_MAX:
             self.raise_faults()
 
     def warn(self, line: int, message: str) -> None:

@@ -1,5 +1,6 @@
 """A queue's `properties`: what each one means, and what a child inherits. A bad value gives the default."""
 
+import functools
 import re
 from collections import ChainMap
 from collections.abc import Callable, Mapping
@@ -90,11 +91,16 @@ def read_properties(written: Mapping[str, str], parent: Properties | None = None
         # Chained, since a copy for each queue would take quadratic room.
         text = ChainMap({**reset, **written}, cast(dict[str, str], parent.text))
     values = {}
-    for key, (name, read) in _READERS.items():
+    for key, (name, read) in _READERS.items() if text else ():
         if key in text:
             with suppress(ValueError):
                 values[name] = read(text[key])
     return Properties(text=text, **values)
+
+
+@functools.lru_cache(maxsize=1_000)
+def _meant_key(key: str) -> str | None:
+    return nearest(key, _READERS, 0.85)
 
 
 def warn_of_properties(written: Mapping[str, str], label: str, line: Callable[[str], int], findings: Findings) -> None:
@@ -104,7 +110,7 @@ def warn_of_properties(written: Mapping[str, str], label: str, line: Callable[[s
                 _READERS[key][1](value)
             except ValueError as wanted:
                 findings.warn(line(key), f"{label}: {key} is {quote(value)}, so its default applies; give {wanted}")
-        elif findings.wants_warnings and (close := nearest(key, _READERS, 0.85)):
+        elif findings.wants_warnings and (close := _meant_key(key[:100])):
             findings.warn(line(key), f"{label}: the property {quote(key)} has no effect; did you mean {close!r}?")
 
 

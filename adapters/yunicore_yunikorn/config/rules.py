@@ -1,7 +1,7 @@
 """Checks a partition's placement rules, on their own and against its queues."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from yunicore_yunikorn.config import document
@@ -14,12 +14,14 @@ from yunicore_yunikorn.quantity import quote
 _NAMES = ("provided", "user", "tag", "fixed")
 _IDENTIFIER = re.compile(r"[_a-zA-Z][a-zA-Z0-9_]*")
 
+_Queues = Mapping[tuple[str, ...], document.Queue]
+
 
 def read_rules(
     written: Sequence[document.Rule], root: document.Queue, findings: Findings
 ) -> tuple[Sequence[PlacementRule], str | None]:
     """The rules in force. If one of them cannot be built there are none, and the reason comes second."""
-    rules, fault = [], None
+    rules, fault, queues = [], None, dict(_by_path(root, (root.name,)))
     for top in written or [document.Rule(name="provided")]:
         chain = [top]
         while chain[0].parent is not None:
@@ -34,8 +36,15 @@ def read_rules(
             name = cast(Any, link.name.lower())
             rule = PlacementRule(name, link.value.lower(), link.create, read_filter(link.filter, findings), rule)
         rules.append(cast(PlacementRule, rule))
-        _check_fixed_start(chain, root, findings)
+        _check_fixed_start(chain, queues, findings)
     return () if fault else tuple(rules), fault
+
+
+def _by_path(queue: document.Queue, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], document.Queue]]:
+    """By the names above it as they are written, and its own in lower case."""
+    yield (*path[:-1], path[-1].lower()), queue
+    for child in queue.queues or ():
+        yield from _by_path(child, (*path, child.name))
 
 
 def _build_problem(rule: document.Rule) -> str | None:
@@ -51,7 +60,7 @@ def _build_problem(rule: document.Rule) -> str | None:
     return None
 
 
-def _check_fixed_start(chain: Sequence[document.Rule], root: document.Queue, findings: Findings) -> None:
+def _check_fixed_start(chain: Sequence[document.Rule], queues: _Queues, findings: Findings) -> None:
     """Follows the part of the path that the chain's leading `fixed` rules spell out."""
     path, fixed = "", 0
     while fixed < len(chain) and chain[fixed].name == "fixed":
@@ -63,22 +72,20 @@ def _check_fixed_start(chain: Sequence[document.Rule], root: document.Queue, fin
             findings.warn(line, f"the fixed queue {quote(value)} is taken for a full path; write 'root.' before it")
         path = value if value.startswith(ROOT) else f"{path or ROOT}.{value}"
         fixed += 1
-    if path and (problem := _path_problem(path.lower(), root, create=chain[-1].create, last=fixed == len(chain))):
+    if path and (problem := _path_problem(path.lower(), queues, create=chain[-1].create, last=fixed == len(chain))):
         findings.fault(chain[fixed - 1].line("value"), f"the rule leads to {quote(path)}, {problem}")
 
 
-def _path_problem(path: str, root: document.Queue, *, create: bool, last: bool) -> str | None:
+def _path_problem(path: str, queues: _Queues, *, create: bool, last: bool) -> str | None:
     # As in YuniKorn, only the written `parent` flag counts, and names are compared as they are written.
-    queue = document.Queue(queues=[root])
-    for part in path.split("."):
+    queue, parts = document.Queue(parent=True), tuple(path.split("."))
+    for depth, part in enumerate(parts, 1):
         if not queue.queues and not queue.parent:
             return f"which is below the leaf {quote(queue.name)}"
-        child = next((child for child in queue.queues or () if child.name == part), None)
-        if child is None and create:
-            return None
-        if child is None:
-            in_capitals = any(child.name.lower() == part for child in queue.queues or ())
-            return "whose queues need lower-case names" if in_capitals else "which does not exist; set `create: true`"
+        child = queues.get(parts[:depth])
+        if child is None or child.name != part:
+            problem = "whose queues need lower-case names" if child else "which does not exist; set `create: true`"
+            return None if create else problem
         queue = child
     if last:
         return "which is a parent, not a leaf" if queue.parent else None

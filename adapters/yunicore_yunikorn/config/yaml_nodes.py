@@ -11,10 +11,10 @@ from yunicore_yunikorn.quantity import quote
 
 _DEPTH_MAX = 128
 # A value weighs 1, and 1 more for every so many characters. Aliases may multiply the written weight a hundredfold,
-# as in YuniKorn, and add no more than a fixed amount.
+# as in YuniKorn. The limit on the whole bounds the time that checking takes.
 _CHARS_PER_WEIGHT = 64
 _ALIAS_FACTOR_MAX = 100
-_ALIAS_WEIGHT_MAX = 400_000
+_WEIGHT_MAX = 500_000
 
 
 @dataclass(slots=True)
@@ -79,8 +79,6 @@ def _first_document(events: Iterator[Any]) -> Node | None:
         if kind == "AliasEvent":
             node = _anchored(event.anchor, anchors, open_nodes, line)
             aliased += node.weight
-            if aliased > _ALIAS_WEIGHT_MAX:
-                _refuse(line, f"aliases expand to more than {_ALIAS_WEIGHT_MAX:,} values")
         elif kind in ("SequenceEndEvent", "MappingEndEvent"):
             node = open_nodes.pop()
         elif kind in ("ScalarEvent", "SequenceStartEvent", "MappingStartEvent"):
@@ -90,6 +88,8 @@ def _first_document(events: Iterator[Any]) -> Node | None:
                 anchors[event.anchor] = node
         else:
             continue
+        if written + aliased > _WEIGHT_MAX:
+            _refuse(line, f"there are more than {_WEIGHT_MAX:,} values, counting what aliases stand for")
         if len(open_nodes) + node.height > _DEPTH_MAX:
             _refuse(line, f"nested more than {_DEPTH_MAX} deep")
         if kind.endswith("StartEvent"):
