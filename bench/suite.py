@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from bench import drivers, workloads
+from bench import drivers, workloads, yunikorn_adapter
 from bench.drivers import Driver
 from bench.workloads import Workload
 
@@ -32,6 +32,13 @@ def _burst(generate: Callable[[int, float], Workload]) -> Entry:
 SUITE = {
     "uniform": _burst(workloads.uniform),
     "mixed": _burst(workloads.mixed),
+    "adapter": Entry(
+        [
+            Case("YuniKorn adapter", yunikorn_adapter.burst(workloads.mixed)),
+            Case("YuniKorn adapter, no journal", yunikorn_adapter.burst(workloads.mixed), journal=False),
+        ],
+        workloads.mixed,
+    ),
     "contended": _burst(workloads.contended),
     "constrained": _burst(workloads.constrained),
     "single": Entry(

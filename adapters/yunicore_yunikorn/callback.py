@@ -8,6 +8,7 @@ class ResourceManagerCallback:
 
     The coroutines are awaited one at a time, in order, once what they tell is durable. They may send requests, but
     must not await `settle`. The predicates run on the writer: they must be quick, and cannot call the scheduler.
+    The messages of one response may share their mappings.
     An exception is logged, and from a predicate it counts as a refusal.
     """
 

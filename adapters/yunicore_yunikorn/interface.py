@@ -232,7 +232,7 @@ class YuniKorn:
         calls: list[tuple[str, Any]] = [
             ("update_node", outbox.nodes),
             ("update_application", outbox.applications),
-            ("update_allocation", outbox.allocations),
+            ("update_allocation", outbox.allocations()),
             *[("update_container_scheduling_state", state) for state in outbox.states],
             ("send_event", outbox.events),
         ]

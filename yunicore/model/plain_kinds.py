@@ -1,5 +1,6 @@
 """Resource kinds as another system names them: any name, counted in whole units."""
 
+import functools
 from collections.abc import Mapping
 from urllib.parse import quote, unquote
 
@@ -11,6 +12,7 @@ from yunicore.model.resources import BUILT_IN, LANE_MASK, Kinds, Stored
 _TAKEN = {kind.name for kind in BUILT_IN if kind.scale != 1}
 
 
+@functools.lru_cache(maxsize=2 * RESOURCE_KINDS_MAX)
 def kind_name(plain: str) -> str:
     return f"%{ord(plain[0]):X}{plain[1:]}" if plain in _TAKEN else quote(plain, safe="/")
 
@@ -19,9 +21,10 @@ def check_amounts(amounts: Mapping[str, int], field: str) -> Stored:
     """Under the names of the ledger, which may not know them yet. Zeros are left out."""
     stored = []
     for name, amount in check_mapping(amounts, field, RESOURCE_KINDS_MAX).items():
-        if checked := check_int(amount, f"{field}[{show(name)}]", 0, AMOUNT_MAX):
-            where = f"a resource name in {field}"
-            stored.append((check_name(kind_name(check_name(name, where)), where), checked))
+        if type(amount) is not int or not 0 <= amount <= AMOUNT_MAX:
+            amount = check_int(amount, f"{field}[{show(name)}]", 0, AMOUNT_MAX)
+        if amount:
+            stored.append((check_name(kind_name(check_name(name, "a resource name")), "a resource name"), amount))
     return tuple(sorted(stored))
 
 

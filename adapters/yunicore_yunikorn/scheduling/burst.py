@@ -5,12 +5,14 @@ its next asks the key that it would have just before that ask, and sorting. The 
 the first ask that needs anything more than room: the cycles take over from there.
 """
 
-from itertools import takewhile
+from itertools import groupby, repeat, takewhile
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from yunicore_yunikorn import messages as si
 from yunicore_yunikorn.scheduling import cycle, lifecycle, limits, moves, order
 from yunicore_yunikorn.scheduling.amounts import Amounts
 from yunicore_yunikorn.scheduling.apps import App
@@ -21,29 +23,34 @@ from yunicore_yunikorn.scheduling.queues import Queue
 
 Ints = NDArray[np.int64]
 
-GRANTS_PER_STEP = 5_000
+GRANTS_PER_STEP = 8_192
 _ASKS_MIN = 24
 _ASKS_MAX = 65_536
 _ASKS_PER_APP_MIN = 4
 _ARRIVALS_PER_RESULT = 8
 _SUM_MAX = 2**62
+_terms_of = attrgetter("terms")
 
 
 class Script:
-    """For each ask in the order of granting: its amounts as a position in `shapes`, and its owner's in `apps`."""
+    """The next grants in order: for each, the ask's amounts as a position in `shapes`, and its owner as one in `apps`."""
 
-    def __init__(self, asks: list[Ask], shapes: list[Amounts], shape_of: Ints, apps: list[App], app_of: Ints) -> None:
-        self.asks, self.shapes, self.shape_of, self.apps, self.app_of = asks, shapes, shape_of, apps, app_of
+    def __init__(self, shapes: list[Amounts], shape_of: Ints, apps: list[App], app_of: Ints) -> None:
+        self.shapes, self.shape_of, self.apps, self.app_of = shapes, shape_of, apps, app_of
         self.done = 0
 
 
 def is_worth_a_script(partition: Partition) -> bool:
     """A script that comes to nothing must have been paid for by the work since the last, in the time of cycles."""
-    waiting = min(partition.root.waiting, _ASKS_MAX)
-    if waiting < _ASKS_MIN or partition.untried_reservers or partition.untried_replacers:
+    if partition.root.waiting < _ASKS_MIN or partition.untried_reservers or partition.untried_replacers:
         return False
-    cost = 12 + waiting // 100 + min(waiting, len(partition.apps)) // 3 + min(waiting, len(partition.queues))
-    return partition.results_since_script + partition.arrivals_since_script // _ARRIVALS_PER_RESULT >= cost
+    paid = partition.results_since_script + partition.arrivals_since_script // _ARRIVALS_PER_RESULT
+    return paid >= _cost_in_results(partition)
+
+
+def _cost_in_results(partition: Partition) -> int:
+    waiting = min(partition.root.waiting, _ASKS_MAX)
+    return 12 + waiting // 100 + min(waiting, len(partition.apps)) // 3 + min(waiting, len(partition.queues))
 
 
 def write(partition: Partition) -> None:
@@ -55,38 +62,56 @@ def write(partition: Partition) -> None:
 def perform(partition: Partition, script: Script) -> None:
     part = slice(script.done, script.done + GRANTS_PER_STEP)
     nodes = partition.pool.first_fits(script.shapes, script.shape_of[part])
-    asks = script.asks[part][: len(nodes)]
-    if partition.cluster.has_predicates:
-        count = len(list(takewhile(lambda pair: partition.allows(*pair, allocate=True), zip(asks, nodes))))
-        del asks[count:], nodes[count:]
-    ids = partition.books.grant([ask.number for ask in asks], partition.pool, nodes)
-    for ask, id, node in zip(asks, ids, nodes):
+    batch = _Batch(script.apps, script.app_of[part][: len(nodes)], nodes)
+    if partition.cluster.has_predicates and (count := batch.count_allowed(partition)) < len(nodes):
+        batch = _Batch(script.apps, script.app_of[part][:count], nodes)
+    ids = partition.books.grant([ask.number for ask in batch.asks], partition.pool, batch.nodes)
+    for ask, id, node in zip(batch.asks, ids, batch.nodes):
         ask.id, ask.node = id, node
-    for node in partition.scores_kept.intersection(nodes) if partition.scores_kept else ():
+    for node in partition.scores_kept.intersection(batch.nodes) if partition.scores_kept else ():
         partition.note_rescored(node)
-
-    counts = np.bincount(script.app_of[part][: len(asks)])
-    for position in np.flatnonzero(counts).tolist():
-        _note_granted(script.apps[position], int(counts[position]))
-    moves.announce(partition, asks)
-    moves.report_allocated(partition, asks)
-    partition.results_since_script += len(asks)
-    script.done += len(asks)
-    if len(asks) < GRANTS_PER_STEP or script.done == len(script.asks):
+    start = 0
+    for app, count in batch.counts:
+        _note_granted(app, count, batch.keys[start : start + count], batch.nodes[start : start + count])
+        start += count
+    moves.report_allocated(partition, batch.asks)
+    partition.results_since_script += len(ids)
+    script.done += len(ids)
+    if len(ids) < GRANTS_PER_STEP or script.done == len(script.app_of):
         partition.script = None
 
 
-def _note_granted(app: App, count: int) -> None:
-    granted = slice(app.cursor, app.cursor + count)
-    size = sum([ask.terms.size for ask in app.waiting[granted]])
-    del app.waiting[granted]
+class _Batch:
+    """Grants that have been decided, grouped by application, which is much the quickest order in which to book them."""
+
+    def __init__(self, apps: list[App], app_of: Ints, nodes: list[str]) -> None:
+        self._turns = app_of.argsort(kind="stable")
+        self.counts = [(app, count) for app, count in zip(apps, np.bincount(app_of).tolist()) if count]
+        self.asks = [ask for app, count in self.counts for ask in app.waiting[app.cursor : app.cursor + count]]
+        self.keys = [ask.key for ask in self.asks]
+        self.nodes = [nodes[turn] for turn in self._turns.tolist()]
+
+    def count_allowed(self, partition: Partition) -> int:
+        """How many were decided before the first that the predicate refuses."""
+        passes = map(partition.cluster.passes, map(si.PredicatesArgs, self.keys, self.nodes, repeat(True)))
+        return int(self._turns[~np.fromiter(passes, bool, len(self.keys))].min(initial=len(self.keys)))
+
+
+def _note_granted(app: App, count: int, keys: list[str], nodes: list[str]) -> None:
+    asks = app.waiting[app.cursor : app.cursor + count]
+    del app.waiting[app.cursor : app.cursor + count]
+    size = start = 0
+    for terms, run in groupby(asks, _terms_of):
+        end = start + len(list(run))
+        size += terms.size * (end - start)
+        moves.announce(asks[start], keys[start:end], nodes[start:end])
+        start = end
     app.real_count += count
     app.note_waiting(-count, -size)
     if app.record.state != "Running":
-        lifecycle.handle(app, "run")
-    if app.record.state == "Accepted" and count > 1:  # It was Resuming, and takes one grant for each step.
-        lifecycle.handle(app, "run")
-    limits.take_slot(app)
+        for _ in range(min(count, 2)):  # From Resuming it takes two.
+            lifecycle.handle(app, "run")
+        limits.take_slot(app)
     moves.note_charged(app, count)
 
 
@@ -135,8 +160,7 @@ class _Writer:
         asks = asks[: self._within_limits(asks, supply_of[asks], supplies)]
         if not len(asks):
             return None
-        in_order = [self._asks[position] for position in asks.tolist()]
-        return Script(in_order, self._shapes, self._shape_of[asks], [each.app for each in supplies], supply_of[asks])
+        return Script(self._shapes, self._shape_of[asks], [each.app for each in supplies], supply_of[asks])
 
     def _collect(self, leaf: Queue, room: int) -> None:
         partition, lasting = self._partition, PRIORITY_MIN

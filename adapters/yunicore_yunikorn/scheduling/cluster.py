@@ -7,6 +7,7 @@ from heapq import heapify, heappush
 from typing import Any, Literal
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from yunicore.adapting import Books
 from yunicore_yunikorn import messages as si
@@ -40,15 +41,45 @@ class ClusterRecord(Struct):
     wall_offsets_ns: list[tuple[int, int]] = []
 
 
+class Granted(Struct, array_like=True, gc=False):
+    """New allocations that differ only in key and node. They become messages on delivery, and are stored as this."""
+
+    keys: list[str]
+    nodes: list[str]
+    app: str
+    partition: str
+    amounts: dict[str, int]
+    priority: int
+    task_group: str
+    placeholder: bool
+    originator: bool
+    policy: si.PreemptionPolicy
+
+
 class Outbox(Struct, omit_defaults=True):
     """What one command or step has to tell the resource manager, in the order of delivery."""
 
     generation: int = 0
     nodes: si.NodeResponse = field(default_factory=si.NodeResponse)
     applications: si.ApplicationResponse = field(default_factory=si.ApplicationResponse)
-    allocations: si.AllocationResponse = field(default_factory=si.AllocationResponse)
+    granted: list[Granted] = []
+    released: list[si.AllocationRelease] = []
+    rejected: list[si.RejectedAllocation] = []
     states: list[si.UpdateContainerSchedulingStateRequest] = []
     events: list[si.EventRecord] = []
+
+    def allocations(self) -> si.AllocationResponse:
+        new: list[si.Allocation] = []
+        tags: dict[str, str] = {}
+        allocation = si.Allocation
+        for keys, nodes, app, partition, amounts, priority, group, placeholder, first, policy in map(
+            astuple, self.granted
+        ):
+            new += [
+                allocation(key, app, amounts, node, partition, group, placeholder, first, policy, priority, tags)
+                for key, node in zip(keys, nodes)
+            ]
+        return si.AllocationResponse(new, self.released, self.rejected)
 
 
 class Cluster:

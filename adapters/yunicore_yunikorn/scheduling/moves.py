@@ -11,6 +11,7 @@ from yunicore_yunikorn.scheduling import lifecycle, limits
 from yunicore_yunikorn.scheduling.amounts import Amounts
 from yunicore_yunikorn.scheduling.apps import App
 from yunicore_yunikorn.scheduling.asks import NO_DETAILS, NO_MARKS, Ask, Terms
+from yunicore_yunikorn.scheduling.cluster import Granted
 from yunicore_yunikorn.scheduling.partition import Partition
 
 _ADD, _REMOVE = si.ChangeType.ADD, si.ChangeType.REMOVE
@@ -115,33 +116,23 @@ def _note_allocated(ask: Ask, node: str, *, replaces: bool = False) -> None:
         lifecycle.handle(app, "run")
     note_charged(app, 1)
     app.note_waiting()
-    announce(partition, [ask])
+    announce(ask, [ask.key], [node])
     report_allocated(partition, [ask])
 
 
 def note_charged(app: App, count: int) -> None:
-    limits.link_group(app)
-    limits.set_tracked(app, True)
+    if not (app.record.is_linked and app.record.is_tracked):
+        limits.link_group(app)
+        limits.set_tracked(app, True)
     app.partition.cluster.counts[app.queue.path, "allocated"] += count
 
 
-def announce(partition: Partition, asks: Iterable[Ask]) -> None:
-    name, allocation = partition.full_name, si.Allocation
-    partition.cluster.outbox.allocations.new += [
-        allocation(
-            ask.key,
-            ask.app.id,
-            {**(terms := ask.terms).amounts},
-            ask.node,
-            name,
-            (details := terms.details).task_group,
-            details.placeholder,
-            details.originator,
-            details.policy,
-            terms.priority,
-        )
-        for ask in asks
-    ]
+def announce(ask: Ask, keys: list[str], nodes: list[str]) -> None:
+    """Tell of allocations that have the terms of this one."""
+    app, terms, details = ask.app, ask.terms, ask.terms.details
+    flags = details.task_group, details.placeholder, details.originator, details.policy
+    granted = Granted(keys, nodes, app.id, app.partition.full_name, {**terms.amounts}, terms.priority, *flags)
+    app.partition.cluster.outbox.granted.append(granted)
 
 
 def report_allocated(partition: Partition, asks: Iterable[Ask]) -> None:
@@ -215,7 +206,7 @@ def announce_released(asks: Iterable[Ask], kind: si.TerminationType, message: st
     for ask in asks:
         partition = ask.app.partition
         release = si.AllocationRelease(partition.full_name, ask.app.id, kind, message, ask.key)
-        partition.cluster.outbox.allocations.released.append(release)
+        partition.cluster.outbox.released.append(release)
 
 
 def withdraw(app: App, asks: list[Ask], detail: si.ChangeDetail = si.ChangeDetail.REQUEST_CANCEL) -> None:

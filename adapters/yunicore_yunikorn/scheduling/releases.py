@@ -128,7 +128,8 @@ def time_out_placeholders(app: App) -> None:
         return
     lifecycle.handle(app, "fail" if app.record.is_hard else "resume", "ResourceReservationTimeout")
     moves.request_release([ask for ask in app.asks.values() if ask.id], _Type.TIMEOUT, message)
-    pending = _unallocated(app)
+    # A replacement that is under way has the first claim on its placeholder, and goes on unless the application fails.
+    pending = _unallocated(app) if app.record.is_hard else list(app.waiting)
     for ask in pending:
         if group := app.record.task_groups.get(ask.terms.details.task_group):
             group.timed_out += ask.terms.details.placeholder

@@ -55,7 +55,7 @@ def upsert(cluster: Cluster, message: si.Allocation, keys: list[str]) -> None:
 
 
 def reject(cluster: Cluster, app: str, keys: Sequence[str], reason: str) -> None:
-    cluster.outbox.allocations.rejected_allocations += [si.RejectedAllocation(key, app, reason) for key in keys]
+    cluster.outbox.rejected += [si.RejectedAllocation(key, app, reason) for key in keys]
     cluster.counts["", "rejected"] += len(keys)
 
 
@@ -131,7 +131,7 @@ def _update(ask: Ask, amounts: Amounts, node: str) -> None:
         moves.book(ask, node)
         quota.note_unchecked_growth(app)
     elif ask.id and ask.key in app.replayable:
-        moves.announce(app.partition, [ask])
+        moves.announce(ask, [ask.key], [ask.node])
     app.replayable.discard(ask.key)
 
 
