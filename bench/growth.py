@@ -56,7 +56,7 @@ async def churn(folder: Path, grants: int) -> None:
     async with Scheduler(config, journal=folder / "growth.db") as scheduler, scheduler.subscribe("launcher") as events:
         async with anyio.create_task_group() as tasks:
             for node in range(NODES):
-                tasks.start_soon(scheduler.add_node, f"node-{node}", {"cpu": 64, "memory": "256Gi"})
+                tasks.start_soon(partial(scheduler.add_node, f"node-{node}", {"cpu": 64, "memory": "256Gi"}))
         for number in range(1, rounds + 1):
             apps = await submit_round(scheduler, number)
             ids: list[str] = []

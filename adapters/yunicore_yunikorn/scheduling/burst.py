@@ -33,7 +33,7 @@ _terms_of = attrgetter("terms")
 
 
 class Script:
-    """The next grants in order: for each, the ask's amounts as a position in `shapes`, and its owner as one in `apps`."""
+    """The next grants in order: for each, its amounts as a position in `shapes`, and its owner as one in `apps`."""
 
     def __init__(self, shapes: list[Amounts], shape_of: Ints, apps: list[App], app_of: Ints) -> None:
         self.shapes, self.shape_of, self.apps, self.app_of = shapes, shape_of, apps, app_of
