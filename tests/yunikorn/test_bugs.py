@@ -214,3 +214,47 @@ async def test_siblings_without_guarantees_share_by_their_maxima():
         for name in "zxy":
             await play(app(name, name), ask(name, " ".join(f"{name}{n}" for n in range(30))))
         await play(node("n", 24), expect(allocations={"x": 4, "y": 8, "z": 12}))
+
+
+async def test_a_failed_gang_releases_the_ask_that_was_replacing_a_placeholder():
+    async with Script() as play:
+        await play(node("n", 1), app("a", gang=2, style="Hard"), placeholders("a", "p1 p2"), members("a", "m"))
+        await play(wait(61), expect(unconfirmed=["m", "p1", "p1", "p2"]), CONFIRM, expect(states={"a": "Failed"}))
+        await play.assert_nothing_is_charged()
+
+
+async def test_a_resized_placeholder_is_credited_whole():
+    async with Script() as play:
+        await play(node("n", 4), app("a", gang=2), placeholders("a", "p"), placeholders("a", "p", 1.5))
+        await play(expect(user_usage={"ann": cores(1.5)}), release("a", "p"), expect(states={"a": "Completing"}))
+        await play.assert_nothing_is_charged()
+
+
+async def test_resizing_an_ask_during_its_replacement_charges_nothing_until_it_is_allocated():
+    async with Script() as play:
+        await play(node("n", 2), app("a", gang=2), placeholders("a", "p", 2), members("a", "m", 2), members("a", "m"))
+        await play(expect(user_usage={"ann": cores(2)}), CONFIRM, expect(user_usage={"ann": cores(1)}))
+
+
+async def test_a_group_stays_charged_when_a_reload_moves_its_limit():
+    limits = [{"groups": ["staff"], "maxresources": {"vcore": 2}}]
+    async with Script(config(queue("org", limits=limits, queues=[queue("lab")]))) as play:
+        await play(node("n", 9), app("a", "org.lab"), ask("a", "k1 k2 k3"), expect(allocations={"a": 2}))
+        await play({"op": "reload", "yaml": config(queue("org", queues=[queue("lab", limits=limits)]))})
+        await play(expect(allocations={"a": 2}, rejected_reloads=0))
+
+
+async def test_a_key_that_was_lost_with_its_node_can_be_asked_for_again():
+    async with Script() as play:
+        await play(node("n", 1), app("a"), ask("a", "k"), remove_node("n"), node("m", 1), ask("a", "k"))
+        await play(expect(placed={"k": "m"}, rejected_asks=0))
+
+
+# As the real core does it, though no recorded scenario shows it
+
+
+async def test_a_soft_timeout_asks_again_for_a_placeholder_that_is_being_replaced():
+    async with Script() as play:
+        await play(node("n", 1), app("a", gang=2), placeholders("a", "p1 p2"), members("a", "m"), wait(61))
+        await play(expect(releases={REPLACED: 1, "TIMEOUT": 2}, unconfirmed=["p1", "p1", "p2"]))
+        await play(CONFIRM, expect(placed={"m": "n"}, user_usage={"ann": cores(1)}))

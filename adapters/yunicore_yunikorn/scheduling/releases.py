@@ -127,7 +127,11 @@ def time_out_placeholders(app: App) -> None:
         moves.request_release(app.placeholders.values(), _Type.TIMEOUT, message)
         return
     lifecycle.handle(app, "fail" if app.record.is_hard else "resume", "ResourceReservationTimeout")
-    moves.request_release([ask for ask in app.asks.values() if ask.id], _Type.TIMEOUT, message)
+    allocated = [ask for ask in app.asks.values() if ask.id]
+    # YuniKorn asks once more for what it has asked for already, unless that was a preemption.
+    again = [ask for ask in allocated if moves.ending_of(ask) not in (None, _Type.PREEMPTED_BY_SCHEDULER.name)]
+    moves.announce_released(again, _Type.TIMEOUT, message)
+    moves.request_release(allocated, _Type.TIMEOUT, message)
     # A replacement that is under way has the first claim on its placeholder, and goes on unless the application fails.
     pending = _unallocated(app) if app.record.is_hard else list(app.waiting)
     for ask in pending:
