@@ -211,19 +211,14 @@ class Books:
         """
         ledger = self._ledger
         try:
-            rows, places = [ledger.asks[ask] for ask in asks], [pool._rows[node] for node in nodes]
+            rows = [ledger.asks[ask] for ask in asks]
         except KeyError as error:
-            raise NotFound(f"there is no ask, or no node in pool {show(pool.name)}, called {error}") from None
-        if len(rows) != len(places):
-            raise InvalidInput(f"there are {len(rows)} asks and {len(places)} nodes; give a node for each")
+            raise NotFound(f"there is no ask number {error}") from None
+        if len(rows) != len(nodes):
+            raise InvalidInput(f"there are {len(rows)} asks and {len(nodes)} nodes; give a node for each")
         _check_pending(rows)
-        guards = ledger.kinds.guards
-        rooms = {place: guards + place.capacity - place.used for place in places}
-        for row, place in zip(rows, places):
-            shape = row.terms.shape
-            rooms[place] = room = rooms[place] - shape.packed
-            if room & shape.guards != shape.guards:
-                raise DoesNotFit(f"node {show(place.id)} has no room for ask {show(row.key)} of {show(row.app.id)}")
+        draft = pool._draft([row.terms.shape for row in rows], nodes)
+        serials = self._check_room(rows, pool, nodes) if draft is None else draft.serials
         if self._holds:
             for ask, node in zip(asks, nodes):
                 if node in pool._held and ask not in pool._held[node]:
@@ -231,8 +226,11 @@ class Books:
             for ask in asks:
                 self.drop_hold(ask)
         if rows:
-            self._core.emit(events.UnitsGranted([row.serial for row in rows], [place.serial for place in places], {}))
-            pool._reload(set(nodes))
+            self._core.emit(events.UnitsGranted([row.serial for row in rows], serials, {}))
+            if draft is None:
+                pool._reload(set(nodes))
+            else:
+                pool._set_free(draft.columns, draft.free)
         return list(islice(reversed(ledger.allocations), len(rows)))[::-1]
 
     def book(self, ask: int, pool: Pool, node: str) -> str:
@@ -361,6 +359,17 @@ class Books:
         _check_pending([self._ledger.asks[ask]])
         return self._ledger.asks[ask]
 
+    def _check_room(self, rows: list[AskRow], pool: Pool, nodes: Sequence[str]) -> list[int]:
+        """Returns the nodes' serials."""
+        places, guards = list(map(pool._row, nodes)), self._ledger.kinds.guards
+        rooms = {place: guards + place.capacity - place.used for place in places}
+        for row, place in zip(rows, places):
+            shape = row.terms.shape
+            rooms[place] = room = rooms[place] - shape.packed
+            if room & shape.guards != shape.guards:
+                raise DoesNotFit(f"node {show(place.id)} has no room for ask {show(row.key)} of {show(row.app.id)}")
+        return [place.serial for place in places]
+
     def _book(self, booking: events.Booking, pool: Pool, node: str) -> None:
         row = pool._row(node)
         nodes.check_totals(self._core, row.described, Counter(dict(booking.stored)))
@@ -392,7 +401,7 @@ def _check_keys(keys: Sequence[str]) -> list[str]:
 
 
 def _check_pending(rows: list[AskRow]) -> None:
-    if len(set(rows)) == len(rows) and all(row.pending for row in rows):
+    if len(set(rows)) == len(rows) and not [row for row in rows if not row.pending]:
         return
     left = {row: row.pending for row in rows}
     for row in rows:
