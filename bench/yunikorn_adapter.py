@@ -1,6 +1,5 @@
 """Plays a workload on the YuniKorn adapter's in-process interface, with the messages that the Go peer sends."""
 
-import asyncio
 import json
 from collections.abc import Callable
 from typing import Any
@@ -47,7 +46,8 @@ def burst(generate: Callable[[int, float], Workload]) -> Driver:
         async with YuniKorn(journal=setting.journal) as scheduler:
             await _register(scheduler, workload, client)
             client.stopwatch = Stopwatch()
-            await asyncio.gather(*map(scheduler.update_allocation, requests))
+            for request in requests:
+                await scheduler.update_allocation(request)
             await scheduler.settle()
             await scheduler.audit()
             if len(client.held) != (await scheduler.partitions())[0].total_containers:

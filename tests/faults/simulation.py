@@ -70,6 +70,8 @@ def _replacements(world, disk):
         (committer.Committer, "is_behind", property(is_behind_counted)),
         # Small bounds bring about split passes, backpressure, bulk scripts and long snapshots in a small run.
         (writer, "_GRANTS_PER_TURN", chance.choice([1, 3, 2_500])),
+        (writer, "_PASS_TURNS_IN_A_ROW", chance.choice([1, 2])),
+        (snapshot, "_CHUNKS_PER_STEP", chance.choice([1, 8])),
         (writer, "_WEIGHT_PER_TURN", chance.choice([1, 2_500])),
         (committer, "_UNCOMMITTED_TURNS_MAX", chance.choice([2, 1_000])),
         (planner, "_SCRIPT_COST_GRANTS", chance.choice([1, 48])),

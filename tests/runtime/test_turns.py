@@ -3,7 +3,8 @@
 import asyncio
 
 from tests.runtime.harness import CPU
-from yunicore import Ask, Scheduler
+from yunicore import Ask, Config, MemoryJournal, Retention, Scheduler
+from yunicore.ledger import snapshot
 
 
 async def test_host_tasks_see_a_burst_granted_in_steps():
@@ -22,3 +23,33 @@ async def test_a_timeout_of_zero_gets_its_pass_even_in_a_crowd():
     async with Scheduler() as scheduler:
         await scheduler.add_node("box", {"cpu": 1_000})
         assert len(set(await asyncio.gather(*(try_once() for _ in range(1_000))))) == 1_000
+
+
+async def test_host_tasks_run_while_a_snapshot_is_copied_and_their_calls_wait(monkeypatch):
+    journal, happened = MemoryJournal(), []
+    copy_in_steps = snapshot.capture_in_steps
+
+    async def interfere():
+        happened.append("called")
+        await scheduler.cancel("etl", ["job-0", "job-49"])
+        happened.append("answered")
+
+    def watched(ledger):
+        monkeypatch.setattr(snapshot, "capture_in_steps", copy_in_steps)
+        tasks.create_task(interfere())
+        chunks = yield from copy_in_steps(ledger)
+        happened.append("copied")
+        return chunks
+
+    monkeypatch.setattr(snapshot, "_CHUNK_ROWS", 1)
+    monkeypatch.setattr(snapshot, "capture_in_steps", watched)
+    config = Config(retention=Retention(snapshot_after_bytes=2_000))
+    async with Scheduler(config, journal=journal) as scheduler, asyncio.TaskGroup() as tasks:
+        await scheduler.add_app("etl")
+        await scheduler.submit([Ask("etl", f"job-{number}", CPU, data="x" * 50) for number in range(50)])
+        await scheduler.settle()
+    assert happened == ["called", "copied", "answered"]
+    async with Scheduler(journal=journal) as scheduler:
+        assert journal.read_snapshot() is not None
+        assert [ask.key for ask in await scheduler.asks()] == [f"job-{number}" for number in range(1, 49)]
+        await scheduler.audit()

@@ -4,8 +4,8 @@ Like `model.events`, this is a storage format: fields are stored by position.
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import starmap
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from itertools import islice, starmap
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -35,8 +35,11 @@ from yunicore.model.views import (
 
 # Small enough that encoding one does not stall the event loop.
 _CHUNK_ROWS = 2_000
+# Copying a chunk is several times quicker than encoding it.
+_CHUNKS_PER_STEP = 8
 
 _Value = TypeVar("_Value")
+_Copy = TypeVar("_Copy")
 
 
 class _Head(Record, tag="head"):
@@ -139,6 +142,19 @@ _Chunk = _Head | _Nodes | _Apps | _Asks | _Allocations | _EndedKeys | _Marks | _
 
 def capture(ledger: Ledger) -> Iterator[bytes]:
     """Copies at once whatever can still change. The result may then be read at leisure."""
+    steps = capture_in_steps(ledger)
+    while True:
+        try:
+            next(steps)
+        except StopIteration as done:
+            chunks: Iterator[bytes] = done.value
+            return chunks
+
+
+def capture_in_steps(ledger: Ledger) -> Generator[None, None, Iterator[bytes]]:
+    """As `capture`, with pauses in which the ledger must not change."""
+    asks = yield from _capture_asks(ledger.asks.values())
+    allocations = yield from _capture_allocations(ledger.allocations.values())
     feed = ledger.feed
     parts: list[Iterable[_Chunk]] = [
         [_capture_head(ledger)],
@@ -147,8 +163,8 @@ def capture(ledger: Ledger) -> Iterator[bytes]:
             _Apps,
             [(a.id, a.serial, a.queue.path, a.user, a.groups, a.implicit, a.closing) for a in ledger.apps.values()],
         ),
-        _capture_asks(list(ledger.asks.values())),
-        _capture_allocations(list(ledger.allocations.values())),
+        asks,
+        allocations,
         _in_chunks(_EndedKeys, *map(list, attrgetter("apps", "keys", "digests", "ended_ns")(ledger.ended_keys))),
         [_capture_marks(ledger)],
         map(_notice_chunk, [(None, notice) for notice in feed.backlog]),
@@ -164,6 +180,17 @@ def capture(ledger: Ledger) -> Iterator[bytes]:
 def _in_chunks(build: Callable[..., _Value], *columns: Sequence[Any]) -> Iterator[_Value]:
     for start in range(0, len(columns[0]), _CHUNK_ROWS):
         yield build(*(column[start : start + _CHUNK_ROWS] for column in columns))
+
+
+def _copy_in_steps(rows: Iterable[_Value], copy: Callable[[list[_Value]], _Copy]) -> Generator[None, None, list[_Copy]]:
+    """Chunk by chunk, so that the rows are still in the processor's cache for their later columns."""
+    left = iter(rows)
+    copies: list[_Copy] = []
+    while chunk := list(islice(left, _CHUNK_ROWS)):
+        if len(copies) % _CHUNKS_PER_STEP == 0:
+            yield
+        copies.append(copy(chunk))
+    return copies
 
 
 def _tabulate(values: list[_Value]) -> tuple[list[_Value], list[int]]:
@@ -182,7 +209,7 @@ def _capture_head(ledger: Ledger) -> _Head:
     )
 
 
-def _capture_asks(asks: list[AskRow]) -> Iterator[_Asks]:
+def _capture_asks(asks: Iterable[AskRow]) -> Generator[None, None, Iterator[_Asks]]:
     def copy(rows: list[AskRow]) -> tuple[list[Any], ...]:
         return (
             rows,
@@ -205,11 +232,10 @@ def _capture_asks(asks: list[AskRow]) -> Iterator[_Asks]:
             app_table, specs, serial, key, data, digest, app, terms, count, mode, pending, submitted_ns, next_index
         )
 
-    # Chunk by chunk, so that the rows are still in the processor's cache for their later columns.
-    return starmap(build, list(_in_chunks(copy, asks)))
+    return starmap(build, (yield from _copy_in_steps(asks, copy)))
 
 
-def _capture_allocations(allocations: list[AllocationRow]) -> Iterator[_Allocations]:
+def _capture_allocations(allocations: Iterable[AllocationRow]) -> Generator[None, None, Iterator[_Allocations]]:
     def build(rows: list[AllocationRow], started: list[bool]) -> _Allocations:
         shapes, shape = _tabulate([row.shape for row in rows])
         return _Allocations(
@@ -224,7 +250,7 @@ def _capture_allocations(allocations: list[AllocationRow]) -> Iterator[_Allocati
             started,
         )
 
-    return _in_chunks(build, allocations, [row.started for row in allocations])
+    return starmap(build, (yield from _copy_in_steps(allocations, lambda rows: (rows, [row.started for row in rows]))))
 
 
 def _capture_marks(ledger: Ledger) -> _Marks:

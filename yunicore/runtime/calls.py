@@ -35,5 +35,5 @@ class Turn(Struct):
     frame: Frame | None
     answered: list[Call]
     events: list[Event]
-    # The state after this turn, if a snapshot is due.
-    snapshot: Iterator[bytes] | None = None
+    # The number of the last batch before this turn, and the chunks of the state after it.
+    snapshot: tuple[int, Iterator[bytes]] | None = None

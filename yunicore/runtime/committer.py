@@ -38,6 +38,7 @@ class Committer:
         self.store = store
         self._shared = store if isinstance(store, SharedStore) else None
         self.uncommitted: deque[Turn] = deque()
+        self.wants_snapshot = False
         self._backend = backend
         self._publish = publish
         # Its own limiter, so that the host's use of threads cannot hold up a commit.
@@ -102,12 +103,17 @@ class Committer:
         frame = codec.batch_frame(self._seq, time.time_ns(), unsaved)
         self._uncommitted_bytes += len(frame.payload)
         self._bytes_since_snapshot += len(frame.payload)
-        state = None
         # A byte of events takes about three times as long to replay as a byte of snapshot.
         due_bytes = max(ledger.config.retention.snapshot_after_bytes, self._snapshot_bytes // 4)
-        if self._bytes_since_snapshot > due_bytes and not self._is_snapshotting:
-            state, self._is_snapshotting, self._bytes_since_snapshot = snapshot.capture(ledger), True, 0
-        self.uncommitted.append(Turn(frame, answered, events, state))
+        self.wants_snapshot = self._bytes_since_snapshot > due_bytes and not self._is_snapshotting
+        self.uncommitted.append(Turn(frame, answered, events))
+        self._rouse()
+
+    def capture(self, ledger: Ledger) -> Iterator[None]:
+        """Takes a snapshot, in steps. The ledger must not change until the last."""
+        self.wants_snapshot, self._is_snapshotting, self._bytes_since_snapshot = False, True, 0
+        chunks = yield from snapshot.capture_in_steps(ledger)
+        self.uncommitted.append(Turn(None, [], [], (self._seq, chunks)))
         self._rouse()
 
     def finish(self) -> None:
@@ -140,8 +146,8 @@ class Committer:
                 count -= 1
                 turn = self.uncommitted.popleft()
                 self._publish(turn)
-                if turn.snapshot is not None and turn.frame is not None:
-                    tasks.start_soon(self._write_snapshot, turn.frame.number, turn.snapshot)
+                if turn.snapshot is not None:
+                    tasks.start_soon(self._write_snapshot, *turn.snapshot)
 
     async def _write_snapshot(self, seq: int, chunks: Iterator[bytes]) -> None:
         # Encoded here, a little at a time: a thread that did it would fight the writer for the interpreter's lock.

@@ -35,7 +35,9 @@ from yunicore.runtime.waiters import Waiters
 # A call weighs as many items as it has, and at least this, which is what its trip costs in items.
 _CALL_WEIGHT = 12
 _WEIGHT_PER_TURN = 2_500
-_GRANTS_PER_TURN = 2_500
+_GRANTS_PER_TURN = 1_250
+# Calls can change the order, which must then be worked out anew. So a pass goes on for some turns without them.
+_PASS_TURNS_IN_A_ROW = 2
 # A timer or a socket reaches the task that waits for it only on the event loop's second or third round.
 _ROUNDS_AFTER_A_LONG_TURN = 3
 # A manual clock waits for the calls of tasks that a deadline woke, but a task that never stops calling cannot halt it.
@@ -72,7 +74,8 @@ class Writer:
         self._alarm = anyio.CancelScope()
         self._alarm_ns: int | None = None
         self._is_held_back = False
-        self._was_long = self._owes_pass = False
+        self._was_long = False
+        self._owed_pass_turns = 0
 
     def now_ns(self) -> int:
         """Goes on from the journal's last event, so downtime does not count."""
@@ -229,6 +232,9 @@ class Writer:
             if not self._is_held_back:
                 is_last = self.is_closing and not self._inbox
                 has_more = self._turn(is_last)
+                if self._committer is not None and self._committer.wants_snapshot:
+                    await self._capture(self._committer)
+                    has_more = True  # Calls may have come meanwhile, and found nobody to wake.
                 if is_last:
                     return
                 if has_more or self.is_closing:
@@ -237,6 +243,12 @@ class Writer:
                     continue
             wake = self._wake = self.backend.signal()
             await wake.wait()
+
+    async def _capture(self, committer: Committer) -> None:
+        """No turn runs meanwhile, so the ledger stands still while the host's tasks go on."""
+        for _ in committer.capture(self.core.ledger):
+            for _ in range(_ROUNDS_AFTER_A_LONG_TURN):
+                await anyio.lowlevel.checkpoint()
 
     async def _ring(self) -> None:
         while True:
@@ -259,17 +271,17 @@ class Writer:
         upkeep.advance(core, self.now_ns())
         if waiters.left:
             waiters.give_back()
-        work = 0 if self._owes_pass else self._run_calls()
+        work = 0 if self._owed_pass_turns else self._run_calls()
         may_grant = not (core.paused or self.is_closing)
-        # A full load of calls and the pass that follows it get a turn each.
-        self._owes_pass = may_grant and work >= _WEIGHT_PER_TURN
-        if may_grant and not self._owes_pass:
-            work += core.schedule(_GRANTS_PER_TURN)
-        self._was_long = work >= _GRANTS_PER_TURN // 4
+        owed = (self._owed_pass_turns or _PASS_TURNS_IN_A_ROW) if may_grant else 0
+        if may_grant and work < _WEIGHT_PER_TURN:  # A full load of calls has its turn to itself.
+            work += (granted := core.schedule(_GRANTS_PER_TURN))
+            owed = owed - 1 if granted >= _GRANTS_PER_TURN else 0
+        self._owed_pass_turns, self._was_long = owed, work >= _WEIGHT_PER_TURN // 4
         fresh, feed.fresh = feed.fresh, []
         if waiters:
             waiters.notice(fresh, answered)
-            if not self._owes_pass:  # Even a timeout of 0 is given its pass.
+            if not owed:  # Even a timeout of 0 is given its pass.
                 waiters.expire(answered)
         upkeep.tidy(core)
         if is_last and core.now_ns != core.ledger.now_ns:
@@ -295,7 +307,7 @@ class Writer:
             self._committer.submit(core.ledger, core.unsaved, answered, fresh)
             core.unsaved = []
         self._answered = []
-        return is_busy or self._owes_pass or bool(self._inbox or waiters.left)
+        return is_busy or bool(owed or self._inbox or waiters.left)
 
     def _run_calls(self) -> int:
         """Returns their weight."""
