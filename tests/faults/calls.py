@@ -5,7 +5,18 @@ from typing import NamedTuple
 
 import msgspec
 
-from tests.faults.settings import APPS, CI_PENDING_MAX, GROUPS, LABELS, NODES, QUEUES, SHAPES, USERS, draw_config
+from tests.faults.settings import (
+    APPS,
+    CI_PENDING_MAX,
+    ENDED_KEYS_S,
+    GROUPS,
+    LABELS,
+    NODES,
+    QUEUES,
+    SHAPES,
+    USERS,
+    draw_config,
+)
 from yunicore import Ask, Gang, Grant, Survivor, Where
 
 
@@ -34,6 +45,14 @@ def _cannot_take(books, app, units):
         return True
     pending = sum(want.pending for want in books.wants.values() if books.apps[want.app].queue == "root.ci")
     return books.apps[app].queue == "root.ci" and pending + units > CI_PENDING_MAX
+
+
+def _splits_gang(books, asks):
+    """A repeat after one member's key is forgotten would add a member to a gang that still runs."""
+    names = [(ask.app, ask.key) for ask in asks if isinstance(ask.gang, str)]
+    ended_ns = [books.key_ended_ns.get(name, books.now_ns) for name in names if name not in books.wants]
+    is_forgotten = any(books.now_ns - time_ns >= ENDED_KEYS_S * 10**9 for time_ns in ended_ns)
+    return is_forgotten and len(ended_ns) < len(names)
 
 
 def _cannot_survive(books, survivor):
@@ -147,7 +166,7 @@ def submit(chance, books):
         "submit",
         lambda scheduler: scheduler.submit(asks),
         lambda books: all((app, ask.key) in books.wants or (app, ask.key) in books.key_ended_ns for ask in asks),
-        may_refuse=lambda books: _cannot_take(books, app, sum(ask.count for ask in asks)),
+        may_refuse=lambda books: _cannot_take(books, app, sum(ask.count for ask in asks)) or _splits_gang(books, asks),
     )
 
 

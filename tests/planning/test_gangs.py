@@ -3,7 +3,7 @@
 import pytest
 
 from tests.planning.cluster import Cluster, by_app, keys, nodes
-from yunicore import Ask, Ended, Gang, Liveness, Queue, Revoked, Where
+from yunicore import Ask, Conflict, Ended, Gang, Liveness, Queue, Retention, Revoked, Where
 
 
 def submit_gang(cluster, same=None, **members):
@@ -115,3 +115,16 @@ def test_a_gang_that_has_started_does_not_time_out():
     cluster.started([each.id for each in cluster.start("app", "gang", 1, 3, gang=True)])
     cluster.advance_to(1e6)
     assert cluster.take_events() == []
+
+
+def test_a_repeat_cannot_add_to_a_gang_once_the_key_of_an_ended_member_is_forgotten():
+    cluster = Cluster(4, retention=Retention(ended_keys=1))
+    submit_gang(cluster, chief=(1, 1), worker=(1, 1))
+    cluster.run()
+    cluster.finish("chief")
+    submit_gang(cluster, chief=(1, 1), worker=(1, 1))
+    cluster.start("other", "later", 1)
+    cluster.finish("later")
+    assert cluster.run() == []
+    with pytest.raises(Conflict, match="gang 'gang' of 'app' exists"):
+        submit_gang(cluster, chief=(1, 1), worker=(1, 1))

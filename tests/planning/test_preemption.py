@@ -292,3 +292,18 @@ def test_a_priority_takes_none_of_its_own_queues_guarantee_that_it_would_not_use
     assert victims_of(cluster, "other", "other", 1, priority=2) == []
     assert victims_of(cluster, "lab", "test", 1, priority=1) == []
     assert keys(victims_of(cluster, "lab", "tune", {"cpu": 1, "gpu": 0.5}, priority=1)) == ["train"]
+
+
+def test_explain_keeps_the_same_devices_for_each_preemptor_as_the_pass_does():
+    cluster = preempting({"cpu": 4, "gpu": 2})
+    for key, size in {"whole": {"cpu": 1, "gpu": 1}, "half": {"cpu": 1, "gpu": 0.5}, "rest": 2}.items():
+        cluster.start("low", key, size)
+    cluster.revoke([each.id for each in cluster.allocations()])
+    for key, gpu in (("small", 0.5), ("large", 1)):
+        cluster.ask("high", key, {"cpu": 1, "gpu": gpu}, priority=1)
+        assert cluster.run() == []
+    cluster.finish("rest")
+    assert cluster.run() == []  # The half that is free is of the device that is kept for "large".
+    assert cluster.reason("high", "small") == "preempting"
+    cluster.finish("whole")
+    assert keys(cluster.run()) == ["small"]

@@ -112,7 +112,7 @@ class Holds:
             proposals.append(events.HoldDropped(hold.serial))
             return None
 
-        firm, others = self._impose_preemption_holds(proposals, skip=())
+        firm, others = self._impose_preemption_holds(proposals)
         for hold, asks, spots in firm:
             if self._is_hopeless(asks[0], spots):
                 continue
@@ -135,7 +135,10 @@ class Holds:
     def impose_for(self, reader: Sequence[AskRow]) -> None:
         """Impose the holds that stand in the way of these asks, without granting anything."""
         self.lift_all()
-        _, others = self._impose_preemption_holds([], skip=reader)
+        firm, others = self._impose_preemption_holds([])
+        # As in the pass, a unit takes back its own room once all have chosen their devices, and not that of the next.
+        for _, asks, spots in [each for each in firm if each[1][0] in reader][:1]:
+            self._claim(asks, spots, -1)
         for hold, asks in others:
             if asks[0] in reader:
                 return
@@ -144,7 +147,7 @@ class Holds:
             self._impose(hold, asks, blocked or Blocked("nodes"))
 
     def _impose_preemption_holds(
-        self, dropped: list[events.LedgerEvent], skip: Sequence[AskRow]
+        self, dropped: list[events.LedgerEvent]
     ) -> tuple[list[tuple[HoldRow, list[AskRow], list[Spot]]], list[tuple[HoldRow, list[AskRow]]]]:
         """Returns them with their spots, and the other holds that still have a holder."""
         firm, others = [], []
@@ -155,9 +158,6 @@ class Holds:
                 self._placer.lending.firm[queue] = -self._leaving[queue]
         for hold in self._ledger.holds.values():
             asks = self._holder(hold)
-            if asks and asks[0] in skip and hold.kind == "preemption":
-                skip = ()  # The pass, too, gives a unit its own room and not that of the next.
-                continue
             if asks and hold.kind != "preemption" and self._ledger.config.backfill is not None:
                 others.append((hold, asks))
             elif (
