@@ -401,7 +401,7 @@ def _check_keys(keys: Sequence[str]) -> list[str]:
 
 
 def _check_pending(rows: list[AskRow]) -> None:
-    if len(set(rows)) == len(rows) and not [row for row in rows if not row.pending]:
+    if len(set(rows)) == len(rows) and all(row.pending for row in rows):
         return
     left = {row: row.pending for row in rows}
     for row in rows:

@@ -137,8 +137,10 @@ class Holds:
         self.lift_all()
         firm, others = self._impose_preemption_holds([])
         # As in the pass, a unit takes back its own room once all have chosen their devices, and not that of the next.
-        for _, asks, spots in [each for each in firm if each[1][0] in reader][:1]:
-            self._claim(asks, spots, -1)
+        for _, asks, spots in firm:
+            if asks[0] in reader:
+                self._claim(asks, spots, -1)
+                break
         for hold, asks in others:
             if asks[0] in reader:
                 return
