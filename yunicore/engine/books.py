@@ -70,8 +70,8 @@ class Books:
     def set_records(self, space: str, values: Mapping[str, Any]) -> None:
         """Keep state of your own in the journal, by key within a named space. None deletes a key.
 
-        A value is a msgspec struct, bytes or text of any size, or other JSON-like data of up to 1 MiB. A repeat writes
-        nothing. Spaces that start with "yunicore." are the library's.
+        A value is a msgspec struct, bytes or text of any size, or other JSON-like data of up to 1 MiB, nested at most
+        100 deep. A repeat writes nothing. Spaces that start with "yunicore." are the library's.
         """
         adapter_records.set_records(self._core, space, values)
 
