@@ -25,9 +25,9 @@ from yunicore.datafiles.cells import (
 from yunicore.datafiles.columns import LABEL_PREFIX, RESOURCE_PREFIX, Columns
 from yunicore.datafiles.errors import DataError
 from yunicore.datafiles.objects import Objects, is_json, object_rows, read_objects
+from yunicore.datafiles.sls_resources import NODE_DEFAULTS, as_cells
 from yunicore.datafiles.source import Source, open_source
 from yunicore.datafiles.table import find_table
-from yunicore.datafiles.yarn_resources import NODE_DEFAULTS, as_cells
 from yunicore.model.bounds import DEVICES_PER_NODE_MAX, NAME_CHARS_MAX, check_names
 from yunicore.model.errors import show
 from yunicore.model.requests import RACK_LABEL

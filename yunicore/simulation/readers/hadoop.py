@@ -11,7 +11,7 @@ from yunicore.datafiles.cells import Cells, Unusable, parse_rows, read_name, ref
 from yunicore.datafiles.errors import DataError
 from yunicore.datafiles.node_lists import NODES_MAX, ListedNode
 from yunicore.datafiles.objects import Objects
-from yunicore.datafiles.yarn_resources import CONTAINER_DEFAULTS, NODE_DEFAULTS, as_cells
+from yunicore.datafiles.sls_resources import CONTAINER_DEFAULTS, NODE_DEFAULTS, as_cells
 from yunicore.model.bounds import SECONDS_MAX
 from yunicore.model.requests import RACK_LABEL
 from yunicore.simulation.readers.collector import TASKS_MAX, Collector
