@@ -109,15 +109,12 @@ class Allotments:
 
     def free(self, node: str) -> Portions:
         """What is left of each pool, with every shared pool whether or not it is held."""
-        free = self._pools(self._ledger.nodes.get(node) or self._core.node(node)).free(self._ledger.kinds)
-        return _respelt(free, unquote) if self._books._has_renamed_kinds else free
+        return self._plain(self._pools(self._ledger.nodes.get(node) or self._core.node(node)).free(self._ledger.kinds))
 
     def get(self, id: str) -> Allotment:
         """One live allocation, or `NotFound`."""
         row = self._row(id)
-        portions = row.lot.portions if row.lot else ()
-        if self._books._has_renamed_kinds:
-            portions = _respelt(portions, unquote)
+        portions = self._plain(row.lot.portions if row.lot else ())
         return Allotment("" if row.ask is None else row.ask.app.id, row.node.id, portions)
 
     def on_node(self, node: str) -> list[str]:

@@ -11,7 +11,7 @@ from yunicore_yarn.simulating.offering import Offering
 
 
 def why_waiting(cluster: Cluster, offering: Offering, request: Request) -> Explanation:
-    app, size = request.app, request.size[:1] if cluster.policy.is_memory_only else request.size
+    app, size = request.app, _counted(cluster, request.size)
     if not app.is_active:
         message = "a limit on running applications holds it back"
         return Explanation(reason="over_limit", message=message, queue=app.queue, limit="max_running_apps")
@@ -19,8 +19,7 @@ def why_waiting(cluster: Cluster, offering: Offering, request: Request) -> Expla
         return Explanation(reason="never_fits", message="once it is rounded up, no node is large enough")
     for path, maximum in _maxima(cluster, app):
         used = minus(cluster.accounts.queue_used(path), cluster.accounts.queue_reserved(path))
-        wanted = zip(plus(used, size), maximum, cluster.capacity())
-        if any(amount > most < whole for amount, most, whole in wanted):
+        if _is_above(cluster, plus(used, size), maximum):
             return Explanation(reason="over_limit", message=f"{path} is at its maximum", queue=path, limit="max")
     if not offering.has_room(size, is_reserved=False):
         if offering.has_room(size, is_reserved=True):
@@ -41,11 +40,17 @@ def why_waiting(cluster: Cluster, offering: Offering, request: Request) -> Expla
 
 def queue_too_small(cluster: Cluster, app: App, size: Vector) -> str | None:
     """The queue, at or above its own, whose maximum could not hold one such container."""
-    size = size[:1] if cluster.policy.is_memory_only else size
-    for path, maximum in _maxima(cluster, app):
-        if any(amount > most < whole for amount, most, whole in zip(size, maximum, cluster.capacity())):
-            return path
-    return None
+    size = _counted(cluster, size)
+    return next((path for path, maximum in _maxima(cluster, app) if _is_above(cluster, size, maximum)), None)
+
+
+def _counted(cluster: Cluster, size: Vector) -> Vector:
+    return size[:1] if cluster.policy.is_memory_only else size
+
+
+def _is_above(cluster: Cluster, amounts: Vector, maximum: Vector) -> bool:
+    """A maximum of the whole cluster's size says only that there is no room."""
+    return any(amount > most < whole for amount, most, whole in zip(amounts, maximum, cluster.capacity()))
 
 
 def _maxima(cluster: Cluster, app: App) -> Iterator[tuple[str, Vector]]:
