@@ -54,6 +54,7 @@ async def _register(mesos: Mesos, listed: list[ListedAgent]) -> None:
 
 ADAPTER = Adapter(
     summary="Serve Mesos's v1 scheduler and operator APIs over HTTP.",
+    spellings={"disk": ("disk", 1 << 20)},
     serve=_serve,
     options=("nodes", "run-tasks"),
     ports={"http": HTTP_PORT},

@@ -79,7 +79,8 @@ def test_an_adapter_touches_no_private_attribute_of_the_core(package):
 def test_the_core_names_no_adapter():
     """Readers of traces and node lists know other systems' files, and a resource may be called "yarn.io/gpu"."""
     readers = ("yunicore/datafiles/", "yunicore/simulation/readers/")
-    nodes = [each for each in nodes_under("yunicore") if not each[0].startswith(readers)]
+    own = "yunicore/simulation/readers/journal.py"
+    nodes = [each for each in nodes_under("yunicore") if each[0].startswith(own) or not each[0].startswith(readers)]
     docstrings = {node.value for _, node in nodes if isinstance(node, ast.Expr)}
     named = [
         f"{place} {text}"

@@ -1,10 +1,14 @@
 """Journals whose adapters lay out the books in ways of their own."""
 
+import json
+
 import pytest
 
 from tests.mesos import rig as mesos
 from tests.metrics.test_collector import scraper
 from tests.yarn import harness as yarn
+from yunicore.cli import main
+from yunicore.cli.adapters import spellings_of
 from yunicore.simulation.readers.journal import read_journal
 from yunicore.simulation.workload import Tasks
 
@@ -54,7 +58,7 @@ async def test_an_offer_is_shown_but_is_no_work(journal, inspect):
     assert [job.tasks for job in read_journal(journal).jobs] == [(Tasks({"cpu": 1.5, "memory": 100 << 20}, 36),)]
 
 
-async def test_a_disk_of_mesos_is_in_megabytes(journal, inspect):
+async def test_a_disk_of_mesos_is_in_megabytes(journal, inspect, capsys, monkeypatch):
     async with mesos.rig("cpus:4;mem:1024;disk:20480", journal=journal) as rig:
         client = await rig.join("fw", "eng")
         await rig.tick()
@@ -63,5 +67,8 @@ async def test_a_disk_of_mesos_is_in_megabytes(journal, inspect):
     assert "20480 disk" in inspect.text(journal, "nodes")
     assert "2048 disk" in inspect.text(journal, "ask", "fw")
     assert "disk hours" in (text := inspect.text(journal, "hours")) and "20.48" in text
-    workload = read_journal(journal)
+    monkeypatch.undo()  # `inspect` hides the installed adapters, and the unit is the adapter's to state.
+    workload = read_journal(journal, spellings_of)
     assert (workload.nodes[0].resources["disk"], workload.jobs[0].tasks[0].resources["disk"]) == (20 << 30, 2 << 30)
+    assert main(["simulate", str(journal), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["capacity"]["disk"] == 20 << 30

@@ -3,6 +3,7 @@
 from importlib.metadata import entry_points
 
 from yunicore.plugins import Adapter
+from yunicore.simulation.readers.journal import Spellings
 
 _GROUP = "yunicore.adapters"
 
@@ -14,3 +15,8 @@ def adapter_names() -> list[str]:
 def load_adapter(name: str) -> Adapter:
     adapter: Adapter = entry_points(group=_GROUP)[name].load()
     return adapter
+
+
+def spellings_of(name: str) -> Spellings:
+    """A journal can be read without the adapter that wrote it."""
+    return load_adapter(name).spellings if name in adapter_names() else {}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from yunicore.cli.adapters import spellings_of
 from yunicore.cli.usage import UsageError, partition_of
 from yunicore.datafiles.errors import DataError
 from yunicore.datafiles.node_lists import ListedNode, read_nodes
@@ -33,9 +34,9 @@ def load_workload(arguments: argparse.Namespace) -> Workload:
     elif arguments.seed is not None:
         raise UsageError("--seed is for the synthetic workload; leave out either it or TRACE")
     elif partition is not None:
-        workload = read_journal(partition)
+        workload = read_journal(partition, spellings_of)
     else:
-        workload = readers.read_trace(arguments.trace, arguments.format)
+        workload = readers.read_trace(arguments.trace, arguments.format, spellings_of)
     if arguments.map_user or arguments.map_group:
         workload = readers.map_queues(workload, _mapping(arguments.map_user), _mapping(arguments.map_group))
     return workload if arguments.rate == 1 else readers.scale_arrivals(workload, arguments.rate)

@@ -69,12 +69,16 @@ class Adapter(Struct, frozen=True, kw_only=True):
     that path. `serve` runs on asyncio, and `summary` describes it in the help. `options` are the ones that it takes
     beyond those of every server. `ports` has the default port of each protocol, "http" among them. `guarded_ports`
     names those of the others that the adapter closes to strangers whenever `ServeOptions.guards` has passwords.
+
+    `spellings` is for replaying the adapter's journals. It maps a resource's name there to the built-in kind that it
+    stands for, and to how many cores, GPUs or bytes one of it is.
     """
 
     summary: str
     suffixes: Sequence[str] = ()
     check: Callable[[str], Checked] | None = None
     simulate: Simulate | None = None
+    spellings: Mapping[str, tuple[str, float]] = {}
     serve: Callable[[ServeOptions], AbstractAsyncContextManager[Serving]] | None = None
     options: Sequence[Literal["config", "nodes", "run-tasks"]] = ()
     ports: Mapping[str, int] = {}

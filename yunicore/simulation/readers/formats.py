@@ -12,7 +12,7 @@ from yunicore.datafiles.source import Source, open_source
 from yunicore.datafiles.table import Table, find_table
 from yunicore.model.errors import show, suggest
 from yunicore.simulation.readers import alibaba, hadoop, plain, sacct
-from yunicore.simulation.readers.journal import read_journal
+from yunicore.simulation.readers.journal import Spellings, read_journal
 from yunicore.simulation.readers.swf import is_swf, read_swf
 from yunicore.simulation.workload import Workload
 
@@ -31,12 +31,14 @@ _NODE_COLUMNS = {"id", "sn", "host", "rack"}
 FORMATS = ("csv", "jsonl", "swf", "sacct", "alibaba", "sls", "rumen", "journal")
 
 
-def read_trace(path: str | os.PathLike[str], format: str | None = None) -> Workload:
+def read_trace(
+    path: str | os.PathLike[str], format: str | None = None, spellings_of: Callable[[str], Spellings] | None = None
+) -> Workload:
     """`format` is one of `FORMATS`. Raises `DataError` if the file cannot be read or holds no usable job."""
     if format is not None and format not in FORMATS:
         raise DataError(f"the format {show(format)} is unknown; {suggest(format, FORMATS)}")
     if format == "journal" or (format is None and _is_journal(path)):
-        return read_journal(os.fspath(path))
+        return read_journal(os.fspath(path), spellings_of)
     with open_source(path) as source:
         if format == "swf":
             return read_swf(source)

@@ -5,7 +5,8 @@ A job is what one ask wanted at one time. Times are on the scheduler's clock, an
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from statistics import median_low
 
 from msgspec import Struct
@@ -23,9 +24,11 @@ from yunicore.model.resources import MODEL_SEPARATOR, Stored
 from yunicore.model.terms import Selector, TermsSpec
 from yunicore.simulation.workload import Findings, Job, Tasks, Workload
 
-_MIB = 1 << 20
 # Other systems' names for the built-in kinds, each with its unit.
-_SPELLINGS: dict[str, tuple[str, float]] = {
+Spellings = Mapping[str, tuple[str, float]]
+
+_MIB = 1 << 20
+_USUAL_SPELLINGS: Spellings = {
     "vcore": ("cpu", 0.001),
     "vcores": ("cpu", 1),
     "cpus": ("cpu", 1),
@@ -36,8 +39,6 @@ _SPELLINGS: dict[str, tuple[str, float]] = {
     "nvidia.com/gpu": ("gpu", 1),
     "yarn.io/gpu": ("gpu", 1),
 }
-# Mesos alone gives a built-in name another unit.
-_MESOS_SPELLINGS = _SPELLINGS | {"disk": ("disk", _MIB)}
 _ORDINARY_ENDS = ("released", "requeued")
 
 
@@ -53,13 +54,17 @@ class _Draft(Struct):
     unmeasured: int = 0
 
 
-def read_journal(location: str | os.PathLike[str] | PostgresJournal) -> Workload:
+def read_journal(
+    location: str | os.PathLike[str] | PostgresJournal, spellings_of: Callable[[str], Spellings] | None = None
+) -> Workload:
+    """`spellings_of` is given the adapter that wrote the journal, and says where it departs from the usual ones."""
     with open_archive(location) as archive:
-        return _Reader(Past(archive)).read()
+        return _Reader(Past(archive), spellings_of).read()
 
 
 class _Reader:
-    def __init__(self, past: Past) -> None:
+    def __init__(self, past: Past, spellings_of: Callable[[str], Spellings] | None) -> None:
+        self._spellings_of = spellings_of
         self._past, self._replayer = past, past.from_start()
         self._ledger, self._legend = self._replayer.ledger, self._replayer.legend
         self._start_ns = self._ledger.now_ns
@@ -184,12 +189,18 @@ class _Reader:
         listed = (ListedNode(node.id, self._native(node.described.capacity), dict(node.labels)) for node in nodes)
         return [node for node in listed if node.resources]
 
+    @cached_property
+    def _spellings(self) -> Spellings:
+        """Read only after the replay, which is when the journal's owner is known."""
+        if (adapter := self._legend.adapter) is None:
+            return {}
+        return {**_USUAL_SPELLINGS, **(self._spellings_of(adapter) if self._spellings_of else {})}
+
     def _native(self, stored: Stored) -> Mapping[str, float]:
         if stored not in self._amounts:
             amounts: dict[str, float] = {}
-            spellings = {None: {}, "mesos": _MESOS_SPELLINGS}.get(self._legend.adapter, _SPELLINGS)
             for name, amount in self._legend.amounts(stored).items():
-                kind, unit = spellings.get(name, (name, 1))
+                kind, unit = self._spellings.get(name, (name, 1))
                 if amount and MODEL_SEPARATOR not in kind:
                     amounts[kind] = round(amounts.get(kind, 0) + amount * unit, 3)
             self._amounts[stored] = amounts
