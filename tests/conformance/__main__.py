@@ -7,7 +7,7 @@ from tests.conformance.runner import KINDS, play, read_cases
 
 
 def main(argv=None):
-    parser = argparse.ArgumentParser(prog="python -m tests.conformance", description="Play a file of recorded cases.")
+    parser = argparse.ArgumentParser(prog="python -m tests.conformance", description="Play a file of cases.")
     parser.add_argument("kind", choices=KINDS)
     parser.add_argument("file")
     arguments = parser.parse_args(argv)

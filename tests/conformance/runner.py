@@ -1,4 +1,4 @@
-"""Plays files of recorded cases, one JSON object a line, through an adapter's public interface."""
+"""Plays files of cases, one JSON object a line, through an adapter's public interface."""
 
 import inspect
 import json

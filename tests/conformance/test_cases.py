@@ -1,4 +1,7 @@
-"""Each file in cases/ is named after its kind, and holds answers recorded from the real system."""
+"""Plays the file of each kind in cases/.
+
+YuniKorn's answers were recorded from the real core. YARN's and Mesos's restate what those projects' tests assert.
+"""
 
 import json
 from pathlib import Path
@@ -19,7 +22,7 @@ CASES = Path(__file__).parent / "cases"
         for name, case in read_cases(CASES / f"{kind}.jsonl")
     ],
 )
-def test_the_adapter_answers_as_the_real_system_did(kind, case):
+def test_the_adapter_gives_the_answers_of_the_case(kind, case):
     play(kind, case)
 
 

@@ -1,4 +1,4 @@
-"""The CapacityScheduler's rules that the recorded cases do not reach."""
+"""The CapacityScheduler's rules that the conformance cases do not reach."""
 
 import gc
 import weakref

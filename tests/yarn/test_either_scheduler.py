@@ -1,4 +1,4 @@
-"""The recorded cases of the protocols hold under the FairScheduler too."""
+"""The conformance cases of the protocols hold under the FairScheduler too."""
 
 from pathlib import Path
 

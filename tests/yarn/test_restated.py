@@ -1,4 +1,4 @@
-"""More of Hadoop's own tests, in the format of the recorded cases."""
+"""More of Hadoop's own tests, in the format of the conformance cases."""
 
 from pathlib import Path
 
